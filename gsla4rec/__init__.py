@@ -1,0 +1,1 @@
+"""Turn click logs into a next-item recommender."""

@@ -1,0 +1,1 @@
+"""Shards to recommendations. Training and evaluating need only torch, numpy and pyarrow."""

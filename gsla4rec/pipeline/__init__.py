@@ -1,0 +1,1 @@
+"""Logs to Parquet shards. Nothing here imports torch."""

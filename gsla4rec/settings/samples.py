@@ -1,0 +1,19 @@
+"""What is worked out for each sample: its prefix, neighbours and evidence."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from gsla4rec.settings.section import Range, Section, Share
+
+
+@dataclass(frozen=True)
+class Prefixes(Section):
+    max_length: Annotated[int, Range(1, 1000)] = 100
+
+
+@dataclass(frozen=True)
+class Neighbors(Section):
+    top: Annotated[int, Range(1, 2000)] = 10
+    threshold: Share = 0.0
+    rank_by: Literal["jaccard", "overlap"] = "jaccard"
+    hops: Annotated[int, Range(1, 3)] = 1

@@ -1,0 +1,106 @@
+"""The base of every settings section: a frozen dataclass that checks its own values."""
+
+import math
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass, fields
+from datetime import timedelta
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, NewType, Union, get_args, get_origin
+
+from gsla4rec.errors import InputError
+
+Duration = NewType("Duration", str)
+
+_DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*(s|m|h|d|w)")
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_DESCRIPTIONS = {
+    bool: "true or false",
+    int: "a whole number",
+    float: "a number",
+    str: "text",
+    Duration: "a duration such as 30m or 7d",
+    NoneType: "null",
+}
+
+
+@dataclass(frozen=True)
+class Range:
+    """Inclusive bounds, as in `Annotated[int, Range(1, 10)]`."""
+
+    low: float
+    high: float = math.inf
+
+    def __str__(self) -> str:
+        if self.high == math.inf:
+            return f"of at least {self.low:,}"
+        return f"from {self.low:,} to {self.high:,}"
+
+
+Count = Annotated[int, Range(1)]
+Share = Annotated[float, Range(0, 1)]
+
+
+@dataclass(frozen=True)
+class Section:
+    """A subclass's name, in lower case, is the `section` of `section.key`."""
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            try:
+                object.__setattr__(self, field.name, _convert(value, field.type))
+            except ValueError:
+                key = f"{type(self).__name__.lower()}.{field.name}"
+                raise InputError(f"{key} must be {_describe(field.type)}, not {value!r}.") from None
+
+
+def to_timedelta(duration: str) -> timedelta:
+    match = _DURATION.fullmatch(duration.strip())
+    if not match:
+        raise ValueError(duration)
+    return timedelta(**{_UNITS[match[2]]: float(match[1])})
+
+
+def _convert(value: Any, kind: Any) -> Any:
+    """`value` as the type `kind`, or a ValueError."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin in (Union, UnionType):
+        for option in arguments:
+            with suppress(ValueError):
+                return _convert(value, option)
+    elif origin is Annotated:
+        number, bounds = _convert(value, arguments[0]), arguments[1]
+        if bounds.low <= number <= bounds.high:
+            return number
+    elif origin is Literal:
+        if value in arguments:
+            return value
+    elif origin is tuple:
+        values = value if isinstance(value, list | tuple) else [value]
+        return tuple(_convert(element, arguments[0]) for element in values)
+    elif kind is Duration and isinstance(value, str):
+        to_timedelta(value)
+        return value
+    elif kind is float and type(value) in (int, float, str):  # YAML reads 1e-3 as text
+        if math.isfinite(float(value)):
+            return float(value)
+    elif kind is str and isinstance(value, os.PathLike):
+        return os.fspath(value)
+    elif type(value) is kind:
+        return value
+    raise ValueError(value)
+
+
+def _describe(kind: Any) -> str:
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin in (Union, UnionType):
+        return " or ".join(map(_describe, arguments))
+    if origin is Annotated:
+        return f"{_describe(arguments[0])} {arguments[1]}"
+    if origin is Literal:
+        return f"one of {', '.join(arguments)}"
+    if origin is tuple:
+        return f"{_describe(arguments[0])} or a list of such"
+    return _DESCRIPTIONS[kind]
