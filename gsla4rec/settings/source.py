@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from gsla4rec.settings.section import Duration, Section
+from gsla4rec.settings.section import Duration, Section, Share
+
+PATH_KEYS = ("path", "train", "valid", "test")
 
 
 @dataclass(frozen=True)
@@ -20,3 +22,7 @@ class Source(Section):
     columns: tuple[str, ...] = ()
     where: str | None = None
     gap: Duration = Duration("30m")
+    time_format: str | None = None  # only for times that can be read in two ways
+    encoding: str = "utf-8"
+    max_rejected: Share = 0.05
+    download: str | None = None  # where to get the files, shown when one is absent

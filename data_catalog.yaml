@@ -1,0 +1,1 @@
+gsla4rec/data_catalog.yaml

@@ -1,0 +1,10 @@
+"""Raw files or frames to the `events` and `rejects` tables.
+
+    inputs → formats/ → lists → roles, expressions → ids, times → convert → gaps
+
+`stage` runs `convert` once for each input. What it imports loads no engine.
+"""
+
+from gsla4rec.pipeline.reading.stage import Events, read_events
+
+__all__ = ["Events", "read_events"]

@@ -1,0 +1,94 @@
+"""The task that turns one input into parts of `events` and `rejects`."""
+
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from gsla4rec.errors import InputError
+from gsla4rec.pipeline.reading.clicks import ClickReader, Clicks
+from gsla4rec.pipeline.reading.formats import open_log
+from gsla4rec.pipeline.reading.formats.log import Log
+from gsla4rec.pipeline.reading.inputs import Input
+from gsla4rec.pipeline.reading.roles import choose_roles
+from gsla4rec.pipeline.reading.schemas import write_events
+from gsla4rec.pipeline.store import Workspace
+from gsla4rec.settings.source import Source
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def convert_input(workspace: Workspace, file: Input, source: Source) -> dict[str, Any]:
+    try:
+        notes = _convert(workspace, file, source)
+        if file.has_changed():
+            raise InputError("It changed while it was read. Run again once it is complete.")
+    except InputError as error:
+        raise InputError(f"{file.label}: {error}") from None
+    return notes
+
+
+def _convert(workspace: Workspace, file: Input, source: Source) -> dict[str, Any]:
+    log = open_log(file.path, source)
+    roles = choose_roles(log.schema, source, lambda: _first_row(open_log(file.path, source)))
+    reader = ClickReader(file.name, roles, source)
+    columns = reader.columns() or log.schema.names[:1]
+
+    def convert_piece(job: tuple[Any, Path]) -> Clicks:
+        clicks = reader.read(log.parse(job[0], columns))
+        write_events(clicks.events, job[1])
+        return clicks
+
+    jobs = ((piece, workspace.path("events")) for piece in log.pieces(columns))
+    read, dropped, day_order = 0, Counter[str](), dict[str, str]()
+    rejected, first_reject = 0, None
+    for clicks in _map_in_order(convert_piece, jobs, workspace.resources.threads):
+        read += clicks.read
+        dropped += clicks.dropped
+        day_order = clicks.day_order | day_order
+        if len(clicks.rejects):
+            pq.write_table(clicks.rejects, workspace.path("rejects"))
+            rejected += len(clicks.rejects)
+            first_reject = first_reject or _first(clicks.rejects)
+    return {
+        "columns": {role: str(value) for role, value in roles.chosen.items()},
+        "read": read,
+        "dropped": dict(dropped),
+        "rejected": rejected,
+        "first_reject": first_reject,
+        "day_order": day_order,
+    }
+
+
+def _first_row(log: Log) -> dict[str, Any]:
+    """The text values in the log's first row."""
+    names = [field.name for field in log.schema if "string" in str(field.type)]
+    names = [name for name in names if name and log.schema.names.count(name) == 1]
+    return _first(log.parse(next(log.pieces(names)), names).table.select(names)) if names else {}
+
+
+def _first(table: pa.Table) -> dict[str, Any]:
+    return next(iter(table[:1].to_pylist()), {})
+
+
+def _map_in_order(function: Callable[[T], R], jobs: Iterable[T], threads: int) -> Iterator[R]:
+    """As `Executor.map`, but holding only as many jobs in memory as there are threads."""
+    jobs = iter(jobs)
+    ahead = deque(islice(jobs, 2))
+    if len(ahead) == 1:  # a small file needs no threads of its own
+        yield function(ahead.pop())
+        return
+    running = deque[Future[R]]()
+    with ThreadPoolExecutor(threads) as pool:
+        for job in chain((ahead.popleft() for _ in range(len(ahead))), jobs):
+            if len(running) > threads:
+                yield running.popleft().result()
+            running.append(pool.submit(function, job))
+        while running:
+            yield running.popleft().result()

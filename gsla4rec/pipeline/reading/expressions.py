@@ -1,0 +1,108 @@
+"""Evaluates the user's SQL: the row filter, and roles that are not plain columns."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import combinations, islice, product
+
+import duckdb
+import pyarrow as pa
+
+from gsla4rec.errors import InputError
+from gsla4rec.pipeline.reading.database import select
+from gsla4rec.pipeline.reading.names import simplify
+from gsla4rec.pipeline.reading.roles import Column
+
+_NAME = r'(?:[^\W\d]\w*|"(?:[^"]|"")+")'
+_STRING = r"'(?:[^']|'')*'"
+# Strings, type names, functions and keywords match too, so that no name is found inside them.
+_TOKEN = re.compile(
+    rf"{_STRING}|(?:::|\bas\s)\s*\w+|\w+\s*\(|\b(?:date|timestamp)\s*{_STRING}|\d\w*"
+    rf"|(?P<name>{_NAME}(?:\.{_NAME})*)",
+    re.IGNORECASE,
+)
+# As text, '9' > '10', and '3.6' = 4.
+_COMPARED_AS_NUMBER = re.compile(
+    r'\s*(?:(?:=|!=|<>|(?:not\s+)?in\s*\()\s*-?\d|[<>]=?\s*[\w"])', re.IGNORECASE
+)
+_CHANGING = re.compile(r"\b(?:(?:now|today|random|uuid)\s*\(|current_(?:date|time))", re.IGNORECASE)
+_TYPES = ("DECIMAL(38, 9)", "BIGINT", "TIMESTAMPTZ")
+_MISSING = "('', 'na', 'n/a', 'nan', 'null', 'none', '\\n')"
+_MAX_ATTEMPTS = 1000
+
+
+@dataclass(frozen=True)
+class Expression:
+    """SQL over raw rows. A text column acts as a number or a time where the SQL needs one."""
+
+    key: str
+    text: str
+    columns: tuple[Column, ...]
+
+    def inputs(self) -> list[str]:
+        return [column.path[0] for _, column in self._mentions()]
+
+    def evaluate(self, table: pa.Table) -> pa.ChunkedArray:
+        try:
+            return select(f"SELECT {_bind(self, table.schema)} FROM piece", table)[0]
+        except (duckdb.ProgrammingError, duckdb.DataError, duckdb.PermissionException) as error:
+            reason = " ".join(str(error).split("\n")[0].split()).rstrip(".!")
+            raise InputError(
+                f"source.{self.key} ({self.text}) cannot be evaluated: {reason}. The columns are: "
+                f"{', '.join(map(str, self.columns))}. Write text in 'single quotes', and use "
+                "TRY_CAST(column AS type) where only some values have that type."
+            ) from None
+
+    def spellings(self) -> Iterator[str]:
+        """The expression with none of its text columns cast, then with one, two and so on."""
+        mentions = self._mentions()
+        texts = [column for _, column in mentions if column.type in (pa.string(), pa.large_string())]
+        numbers = {c for token, c in mentions if _COMPARED_AS_NUMBER.match(self.text, token.end())}
+        texts = list(dict.fromkeys(texts))
+        for count in range(len(texts) + 1):
+            for cast in combinations(texts, count):
+                if numbers.intersection(texts).issubset(cast):
+                    for types in product(_TYPES, repeat=count):
+                        yield self._spell(dict(zip(cast, types, strict=True)))
+
+    def _spell(self, casts: dict[Column, str]) -> str:
+        sql = self.text
+        for token, column in reversed(self._mentions()):
+            name = ".".join('"' + part.replace('"', '""') + '"' for part in column.path)
+            if column in casts:
+                name = f"CAST(if(lower({name}) IN {_MISSING}, NULL, {name}) AS {casts[column]})"
+            sql = sql[: token.start()] + name + sql[token.end() :]
+        return f"CAST(({sql}\n) AS BOOLEAN)" if self.key == "where" else f"({sql}\n)"
+
+    def _mentions(self) -> list[tuple[re.Match[str], Column]]:
+        known = {simplify(str(column)): column for column in self.columns}
+        exact = {str(column): column for column in self.columns}
+        return [
+            (token, column)
+            for token in _TOKEN.finditer(self.text)
+            if token["name"]
+            and (
+                column := exact.get(token["name"].replace('"', ""))
+                or known.get(simplify(token["name"]))
+            )
+        ]
+
+
+@lru_cache(maxsize=64)
+def _bind(expression: Expression, schema: pa.Schema) -> str:
+    """The first spelling that DuckDB accepts. It depends on no row, so all pieces agree."""
+    if changing := _CHANGING.search(re.sub(_STRING, "", expression.text)):
+        raise InputError(
+            f"source.{expression.key} uses {changing[0].rstrip('( ')}, which changes from run to "
+            "run while the result is cached. Write the value itself."
+        )
+    errors = []
+    for sql in islice(expression.spellings(), _MAX_ATTEMPTS):
+        try:
+            # WHERE refuses aggregates and windows, which would see one piece at a time.
+            select(f"SELECT 1 FROM piece WHERE {sql} IS NULL", schema.empty_table())
+            return sql
+        except duckdb.BinderException as error:
+            errors.append(error)
+    raise errors[0]

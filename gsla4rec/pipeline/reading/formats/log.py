@@ -1,0 +1,27 @@
+"""What every format provides: a schema, and rows in pieces of bounded size."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+PIECE_ROWS = 1 << 19
+
+
+@dataclass(frozen=True)
+class Rows:
+    table: pa.Table
+    lines: np.ndarray  # each row's line in a text file, or else its number, from 1
+    malformed: dict[int, str] = field(default_factory=dict)  # line: text that is not a row
+
+
+class Log(Protocol):
+    schema: pa.Schema
+
+    def pieces(self, columns: list[str]) -> Iterator[Any]:
+        """The file in order. Where it is cut depends on its content alone."""
+
+    def parse(self, piece: Any, columns: list[str]) -> Rows:
+        """One piece's rows. Pieces may be parsed at the same time."""

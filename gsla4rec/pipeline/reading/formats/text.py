@@ -1,0 +1,96 @@
+"""Streams a text file, compressed or not, as blocks of whole lines in UTF-8."""
+
+import codecs
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from gsla4rec.errors import InputError
+
+BLOCK_BYTES = 16 << 20
+MAX_LINE_BYTES = 16 << 20
+
+_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh9": "bz2"}
+_ENCODING_ADVICE = "Name its encoding, as in --set source.encoding=cp1252 (or utf-16)."
+
+
+@dataclass(frozen=True)
+class Block:
+    data: bytes
+    first_line: int
+    lines: int
+
+    def decode(self) -> str:
+        try:
+            return self.data.decode()
+        except UnicodeDecodeError as error:
+            line = self.first_line + self.data.count(b"\n", 0, error.start)
+            raise InputError(f"Line {line:,} is not UTF-8 text. {_ENCODING_ADVICE}") from None
+
+
+def blocks_of(path: Path, encoding: str) -> tuple[Block, Iterator[Block]]:
+    """The first block, to learn the layout from, and the blocks after it."""
+    blocks = _blocks(_read(path, encoding))
+    first = next(blocks, Block(b"", 1, 0))
+    if first.data[:64].count(0) > 8:
+        raise InputError(f"This is not a log in {encoding} text. {_ENCODING_ADVICE}")
+    return Block(first.data.removeprefix(codecs.BOM_UTF8), 1, first.lines), blocks
+
+
+def _read(path: Path, encoding: str) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        start = file.read(4)
+        codec = next((name for key, name in _COMPRESSIONS.items() if start.startswith(key)), None)
+        file.seek(0)
+        try:
+            stream = pa.input_stream(file, compression=codec)
+            stream = pa.transcoding_input_stream(stream, encoding, "utf-8")
+            while data := stream.read(BLOCK_BYTES):
+                yield data
+        except LookupError:
+            raise InputError(f"source.encoding '{encoding}' is unknown. Try cp1252.") from None
+        except UnicodeError:
+            raise InputError(f"This is not {encoding} text. {_ENCODING_ADVICE}") from None
+        except OSError as error:
+            raise InputError(f"It is cut short or damaged ({error}). Fetch it again.") from None
+
+
+def _blocks(reads: Iterator[bytes]) -> Iterator[Block]:
+    line, data = 1, next(reads, b"")
+    for more in chain(reads, [b""]):
+        if len(data) > MAX_LINE_BYTES and not any(
+            data.find(end, 0, MAX_LINE_BYTES + 1) >= 0 for end in b"\n\r"
+        ):
+            raise InputError(
+                f"Line {line:,} is longer than the limit of {MAX_LINE_BYTES >> 20} MiB. Write one "
+                "click or one session on each line."
+            )
+        end = _last_row_end(data) if more else len(data)
+        if end:
+            block = data[:end]
+            lines = (_count(block, b"\n") or _count(block, b"\r")) + (block[-1] not in b"\r\n")
+            yield Block(block, line, lines)
+            line += lines
+        data = data[end:] + more
+
+
+def _last_row_end(data: bytes) -> int:
+    """The place after the last line break that is outside quotes, or 0 if there is no break."""
+    newline = b"\n" if b"\n" in data else b"\r"
+    last = end = data.rfind(newline) + 1
+    quotes = _count(data[:end], b'"') if b'"' in data else 0
+    while quotes % 2 and last - end < 1 << 20:
+        previous = data.rfind(newline, 0, end - 1) + 1
+        quotes -= data.count(b'"', previous, end)
+        end = previous
+    # An odd count that reaches this far back comes from a stray quote, as in 27" monitor.
+    return end if end and not quotes % 2 else last
+
+
+def _count(data: bytes, character: bytes) -> int:
+    """As `bytes.count`, but faster and without holding the GIL."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))

@@ -1,0 +1,46 @@
+"""Saves Polars, pandas and Arrow frames as Parquet, so that they are read and keyed like files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from gsla4rec.errors import InputError
+from gsla4rec.pipeline.reading.inputs import Input
+
+
+def save_frames(frames: Sequence[Any], folder: Path) -> list[Input]:
+    inputs = []
+    for number, frame in enumerate(frames, 1):
+        path, label = folder / f"{number}.parquet", f"frame {number}"
+        table = _to_arrow(frame).replace_schema_metadata()
+        pq.write_table(table, path, use_dictionary=False, write_statistics=False)
+        inputs.append(Input.of(path, label, label))
+    return inputs
+
+
+def _to_arrow(frame: Any) -> pa.Table:
+    library = type(frame).__module__.partition(".")[0]
+    if library == "pandas" and frame.ndim == 2:
+        if any(name and name not in frame.columns for name in frame.index.names):
+            frame = frame.reset_index()
+        columns = [_from_pandas(column) for _, column in frame.items()]
+        return pa.table(columns, names=[str(name) for name in frame.columns])
+    if library == "polars" and hasattr(frame, "lazy"):
+        return frame.lazy().collect().to_arrow()
+    try:
+        return pa.table(frame)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"A {type(frame).__name__} is not a source. Pass a dataset's name, paths, or a Polars, "
+            "pandas or Arrow frame."
+        ) from None
+
+
+def _from_pandas(column: Any) -> pa.Array:
+    try:
+        return pa.array(column)
+    except (pa.ArrowException, OverflowError):  # objects of several types, such as 7 and "007"
+        return pa.array(column.astype("string"))

@@ -1,0 +1,33 @@
+"""The column names that logs usually have."""
+
+import re
+import unicodedata
+
+
+def simplify(name: str) -> str:
+    """`Item ID`, `itemId` and `item_id` are one name."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(map(simplify, text.split()))
+
+
+ITEM_LISTS = _names("items item_ids item_list item_id_list item_seq sequence products product_ids")
+USUAL = {
+    "session": _names("session session_id session_key sid user_session visit visit_id"),
+    "user": _names("user user_id uid visitor visitor_id customer customer_id client_id"),
+    "item": ITEM_LISTS
+    | _names(
+        "item item_id iid product product_id sku sku_id asin aid article article_id "
+        "click_article_id content_id track_id song_id video_id movie_id"
+    ),
+    "time": _names(
+        "time timestamp ts datetime date event_time event_timestamp event_date click_time "
+        "click_timestamp created_at times timestamps"
+    ),
+    "order": _names("timeframe"),
+}
+# Beside a time, these tend to mean something else, such as a place in a list of results.
+ORDER_WITHOUT_TIME = _names("position pos step")
+ALL_USUAL = frozenset[str]().union(*USUAL.values())

@@ -1,0 +1,157 @@
+"""Decides which column or expression gives the session, the item, the time and the order."""
+
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from gsla4rec.errors import InputError, suggest
+from gsla4rec.pipeline.reading.lists import is_list
+from gsla4rec.pipeline.reading.names import ITEM_LISTS, ORDER_WITHOUT_TIME, USUAL, simplify
+from gsla4rec.settings.source import Source
+
+NONE = "none"  # as in --time none
+
+_TIME_LIKE = re.compile(r"(?i:time|date|(\b|_)(at|on|ts|when)$)")
+_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?\b|\d\d?[-/.]\d\d?[-/.]\d{4}\b")
+
+
+@dataclass(frozen=True)
+class Column:
+    path: tuple[str, ...]  # a column's name, then those of nested fields
+    type: pa.DataType
+
+    def __str__(self) -> str:
+        return ".".join(self.path)
+
+
+@dataclass(frozen=True)
+class Roles:
+    chosen: dict[str, Column | str]  # text is a SQL expression
+    unnest: list[str]  # list columns, expanded side by side
+    columns: list[Column]  # all that the rows have, once expanded
+
+
+def choose_roles(schema: pa.Schema, source: Source, first_row: Callable[[], dict]) -> Roles:
+    """Each role as it is set, or else by its usual names. With no session, each list is one."""
+    unnest = _lists_to_expand(schema, source)
+    columns = [
+        column
+        for field in schema
+        for column in _nested((field.name,), field.type, expand=field.name in unnest)
+    ]
+
+    def choose(role: str, usual: Collection[str]) -> Column | str | None:
+        if (setting := getattr(source, role)) is not None:
+            return None if setting.lower() == NONE else _named(setting, columns, role)
+        flat = [column for column in columns if not pa.types.is_struct(column.type)]
+        return _only([column for column in flat if _is_usual(column, usual)], role)
+
+    chosen = {"item": choose("item", USUAL["item"])}
+    if chosen["item"] is None:
+        raise _missing("item", columns, "Name it with --item")
+    if source.session or not source.user:
+        chosen["session"] = choose("session", USUAL["session"])
+    if not chosen.get("session") and (source.user or not unnest):
+        chosen["user"] = choose("user", USUAL["user"])
+        if chosen["user"] is None:
+            raise _missing("session", columns, "Name it with --session, or a user's with --user")
+    chosen["time"] = choose("time", USUAL["time"])
+    chosen["order"] = choose("order", USUAL["order"] if chosen["time"] else ORDER_WITHOUT_TIME)
+    if chosen["time"] is None and source.time is None:
+        _refuse_unnamed_time([c for c in columns if c not in chosen.values()], first_row())
+    if chosen.get("user") and not chosen["time"]:
+        raise InputError(
+            f"It has users in '{chosen['user']}', but no time at which to cut their sessions. Name "
+            f"one with --time, or make each user one session with --session {chosen['user']}."
+        )
+    roles = {role: value for role, value in chosen.items() if value}
+    if unnest:  # a list of times goes with a list of items
+        beside = [c.path[0] for c in roles.values() if isinstance(c, Column) and is_list(c.type)]
+        unnest = list(dict.fromkeys(unnest + beside))
+    return Roles(roles, unnest, columns)
+
+
+def _lists_to_expand(schema: pa.Schema, source: Source) -> list[str]:
+    columns = [Column((field.name,), field.type) for field in schema]
+    if source.unnest:
+        column = _named(source.unnest, columns, "unnest")
+        if not isinstance(column, Column):
+            raise InputError(f"source.unnest must be a list column. It has: {_listing(columns)}.")
+        return [str(column)]
+    wanted = {simplify(source.item)} if source.item else USUAL["item"]
+    for column in columns:
+        if simplify(str(column)) in wanted:
+            holds_many = is_list(column.type) or simplify(str(column)) in ITEM_LISTS
+            return [str(column)] if holds_many else []
+    return [
+        str(column)
+        for column in columns
+        if is_list(column.type)
+        and any(_is_usual(inner, wanted) for inner in _nested(column.path, column.type, True))
+    ][:1]
+
+
+def _nested(path: tuple[str, ...], kind: pa.DataType, expand: bool = False) -> list[Column]:
+    if expand and is_list(kind):
+        kind = kind.value_type
+    fields = list(kind) if pa.types.is_struct(kind) else []
+    return [Column(path, kind), *(c for f in fields for c in _nested((*path, f.name), f.type))]
+
+
+def _is_usual(column: Column, names: Collection[str]) -> bool:
+    return simplify(column.path[-1]) in names or simplify(str(column)) in names
+
+
+def _named(setting: str, columns: list[Column], role: str) -> Column | str:
+    """The column that `setting` names, or else `setting` itself, as an expression."""
+    matches = [column for column in columns if str(column) == setting]
+    plain = re.fullmatch(r"[\w.]+", setting)
+    if not matches and (plain or re.fullmatch(r"\w+([ -]\w+)*", setting)):
+        matches = [column for column in columns if simplify(str(column)) == simplify(setting)]
+    if column := _only(matches, role):
+        return column
+    if plain:
+        advice = suggest(setting, map(str, columns))
+        advice = advice if advice.startswith("Did") else f"Name one of them in source.{role}."
+        raise InputError(
+            f"There is no column '{setting}' for source.{role}. It has: {_listing(columns)}. "
+            f"{advice}"
+        )
+    return setting
+
+
+def _only(matches: list[Column], role: str) -> Column | None:
+    if len(matches) < 2:
+        return matches[0] if matches else None
+    first, second = map(str, matches[:2])
+    if first == second:
+        raise InputError(f"Two columns are named '{first}'. Rename one.")
+    advice = f"Choose one with --{role}"
+    if {simplify(first), simplify(second)} == {"date", "time"}:
+        advice += ", or join them with --time \"date || ' ' || time\""
+    raise InputError(f"Both '{first}' and '{second}' could be the {role}. {advice}.")
+
+
+def _refuse_unnamed_time(columns: list[Column], first_row: dict) -> None:
+    """A log with a time under an unusual name must not be taken for one in click order."""
+    for column in columns:
+        value = str(first_row.get(str(column)))
+        if pa.types.is_temporal(column.type) or _TIME_LIKE.search(str(column)) or _DATE.match(value):
+            raise InputError(
+                f"No column has a usual name for the time, but '{column}' may hold it. Add "
+                f"--time '{column}', or --time {NONE} if the rows are in click order."
+            )
+
+
+def _missing(role: str, columns: list[Column], advice: str) -> InputError:
+    return InputError(
+        f"No column has a usual name for the {role}. It has: {_listing(columns)}. {advice}. If "
+        "the file has no header, give its columns names with source.columns."
+    )
+
+
+def _listing(columns: list[Column]) -> str:
+    names = [str(column)[:60] for column in columns]
+    return ", ".join(names[:40]) + (", ..." if len(names) > 40 else "")

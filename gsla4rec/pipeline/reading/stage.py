@@ -1,0 +1,120 @@
+"""Reads a whole log: one task for each input, then the checks and steps that span inputs."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from gsla4rec.artifacts import Part
+from gsla4rec.errors import InputError
+from gsla4rec.pipeline.reading.checks import check_no_copies, check_rejects, check_same_columns
+from gsla4rec.pipeline.reading.inputs import Input, find_inputs
+from gsla4rec.pipeline.reading.time_formats import MONTH_FIRST, check_time_format, settle_day_order
+from gsla4rec.pipeline.store import Output, Stage, Store, parts_of
+from gsla4rec.settings.source import PATH_KEYS, Source
+
+_QUERIES = ("json_records", "json_structure", "patterned_times", "text_lists", "times")
+CONVERT = Stage(
+    "events",
+    "gsla4rec.pipeline.reading.convert:convert_input",
+    version=1,
+    sql=tuple(f"reading/{name}.sql" for name in _QUERIES),
+)
+CUT_SESSIONS = Stage(
+    "events",
+    "gsla4rec.pipeline.reading.gaps:cut_sessions",
+    version=1,
+    sql=("reading/cut_sessions.sql",),
+)
+NO_REJECTS = Stage("rejects", "gsla4rec.pipeline.reading.schemas:write_no_rejects", version=1)
+
+ROLES = ("session", "user", "item", "time", "order")
+
+
+@dataclass(frozen=True)
+class Events:
+    """A log, read. A click's place in the files is (its part's index in `parts`, its `row`)."""
+
+    outputs: list[Output]
+    parts: list[Part]
+    splits: list[str | None]  # of each part, for files already split
+    inputs: list[dict[str, Any]]
+    columns: dict[str, str | None]  # role: the column or expression that fills it
+    counts: dict[str, Any]
+
+
+def read_events(store: Store, source: Source, frames: Sequence[Any] = ()) -> Events:
+    """Read `frames`, or else the files that `source` names."""
+    check_time_format(source.time_format)
+    if not frames:
+        return _read(store, source, find_inputs(source, store.root, store.resources.threads))
+    if key := next((key for key in PATH_KEYS if getattr(source, key)), None):
+        raise InputError(f"There are both frames and source.{key} to read. Give only one of them.")
+    from gsla4rec.pipeline.reading.frames import save_frames
+
+    with tempfile.TemporaryDirectory(prefix="gsla4rec-", dir=store.resources.scratch) as folder:
+        return _read(store, source, save_frames(frames, Path(folder)))
+
+
+def _read(store: Store, source: Source, inputs: list[Input]) -> Events:
+    converted = _convert(store, source, inputs)
+    check_same_columns(converted)
+    check_rejects(converted, source.max_rejected)
+    check_no_copies(converted)
+
+    chosen = converted[inputs[0]].notes["columns"]
+    outputs = list(converted.values())
+    by_split = {
+        split: parts_of([converted[file] for file in inputs if file.split == split], "events")
+        for split in dict.fromkeys(file.split for file in inputs)
+    }
+    if "user" in chosen:
+        tasks = [{"parts": p, "gap": source.gap, "split": s} for s, p in by_split.items()]
+        cut = store.run(CUT_SESSIONS, tasks)
+        by_split = {split: output.parts for split, output in zip(by_split, cut, strict=True)}
+        outputs = [replace(output, parts=parts_of([output], "rejects")) for output in outputs] + cut
+    if not parts_of(outputs, "rejects"):
+        outputs += store.run(NO_REJECTS, [{}])
+
+    parts = [part for parts in by_split.values() for part in parts]
+    notes = [output.notes for output in converted.values()]
+    dropped = sum((Counter(note["dropped"]) for note in notes), Counter())
+    return Events(
+        outputs=outputs,
+        parts=parts,
+        splits=[split for split, parts in by_split.items() for _ in parts],
+        inputs=[
+            {"path": file.label, "size": file.size, "checksum": file.checksum, "rows": note["read"]}
+            for file, note in zip(inputs, notes, strict=True)
+        ],
+        columns={role: chosen.get(role) for role in ROLES},
+        counts={
+            "read": sum(note["read"] for note in notes),
+            "kept": sum(part.rows for part in parts),
+            "dropped": dict(sorted(dropped.items())),
+        },
+    )
+
+
+def _convert(store: Store, source: Source, inputs: list[Input]) -> dict[Input, Output]:
+    # Settings that do not change how one file is read stay out of its key.
+    unused = (*PATH_KEYS, "gap", "max_rejected", "download")
+    per_file = replace(source, **{key: getattr(Source, key) for key in unused})
+
+    def run(files: list[Input], settings: Source) -> dict[Input, Output]:
+        tasks = [{"file": file, "source": settings} for file in files]
+        return dict(zip(files, store.run(CONVERT, tasks), strict=True))
+
+    # 01/02/2024 is read day first until the whole log has shown which order it has.
+    outputs = run(inputs, per_file)
+    dated = [file for file in inputs if outputs[file].notes["day_order"]]
+    examples = {
+        order: f"'{date}' ({file.label})"
+        for file in reversed(dated)
+        for order, date in outputs[file].notes["day_order"].items()
+    }
+    if source.time_format or settle_day_order(examples) != MONTH_FIRST:
+        return outputs
+    return outputs | run(dated, replace(per_file, time_format=MONTH_FIRST))
