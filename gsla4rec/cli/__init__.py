@@ -1,0 +1,57 @@
+"""The command line. Each command parses, calls one function and prints; it imports lazily."""
+
+import logging
+from typing import Any
+
+import click
+
+from gsla4rec.cli import data
+from gsla4rec.cli.options import printable
+from gsla4rec.errors import InputError
+from gsla4rec.progress import log
+
+
+class _BadInput(click.ClickException):
+    exit_code = 2
+
+
+class _Commands(click.Group):
+    """Exits with 2 for the user's input or settings, and with 1 for anything else."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            raise _BadInput(_paragraph(error)) from None
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except OSError as error:  # a full disk, say
+            raise click.ClickException(_paragraph(error)) from None
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+class _Stderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo(_paragraph(record.getMessage()), err=True)
+
+
+def _paragraph(message: object) -> str:
+    return "\n".join(printable(line) for line in str(message).split("\n") if line.strip())
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="gsla4rec")
+@click.option("--quiet", "-q", is_flag=True, help="Log warnings only.")
+@click.pass_context
+def main(context: click.Context, quiet: bool) -> None:
+    """Turn click logs into a next-item recommender."""
+    handler = _Stderr()
+    log.addHandler(handler)
+    log.setLevel(logging.WARNING if quiet else logging.INFO)
+    context.call_on_close(lambda: log.removeHandler(handler))
+
+
+for command in data.COMMANDS:
+    main.add_command(command)
