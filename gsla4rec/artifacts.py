@@ -1,8 +1,30 @@
-"""A prepared folder, as its manifest describes it."""
+"""A prepared folder, as its manifest describes it.
 
+The trainer uses this on hosts without DuckDB or Polars, so each is imported where it is needed.
+"""
+
+import fcntl
+import glob
+import json
+import os
+import weakref
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
 
+from gsla4rec.errors import InputError, suggest
+from gsla4rec.files import checksum
+
+if TYPE_CHECKING:
+    import polars as pl
+    from duckdb import DuckDBPyConnection
+
+FORMAT = "gsla4rec-artifacts"
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+TABLES = "tables"
 SPLITS = ("train", "valid", "test")
 
 
@@ -19,3 +41,101 @@ class Part:
     @property
     def fingerprint(self) -> list[str | None]:
         return [self.checksum, self.split]
+
+    def is_intact(self) -> bool:
+        return self.path.is_file() and checksum(self.path) == self.checksum
+
+    def verify(self) -> None:
+        if not self.is_intact():
+            fault = "does not match its checksum" if self.path.exists() else "is missing"
+            raise InputError(f"{self.path} {fault}. Run `gsla4rec prepare` again to rebuild it.")
+
+
+def patterns(parts: Iterable[Part]) -> list[str]:
+    """The parts' paths for DuckDB, which takes every path for a glob."""
+    return [glob.escape(str(part.path)) for part in parts]
+
+
+def check_format(document: Mapping[str, Any], newest: int, path: Path) -> None:
+    """Refuse a document whose `format_version` is past the `newest` that this release reads."""
+    if document["format_version"] > newest:
+        raise InputError(
+            f"{path} has format version {document['format_version']}, and this release of "
+            f"gsla4rec reads versions up to {newest}. Upgrade gsla4rec."
+        )
+
+
+def snapshot_path(root: Path, snapshot: str) -> Path:
+    """The list of everything that one manifest rests on. Its readers hold a shared lock on it."""
+    return root / TABLES / "snapshots" / f"{snapshot}.json"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Artifacts:
+    root: Path
+    manifest: dict[str, Any]
+
+    @classmethod
+    def load(cls, root: str | os.PathLike[str]) -> Self:
+        """The tables in `root`. While the result is alive, `prune` spares its files."""
+        path = Path(root).absolute() / MANIFEST
+        if not path.is_file():
+            raise InputError(
+                f"{root} has no {MANIFEST}. Name a folder that `gsla4rec prepare --out` finished."
+            )
+        try:
+            manifest = json.loads(path.read_bytes())
+        except ValueError as error:
+            raise InputError(
+                f"{path} is not valid JSON ({error}). Run `gsla4rec prepare` again to rebuild it."
+            ) from None
+        if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+            raise InputError(f"{path} was not written by gsla4rec. Name another folder.")
+        check_format(manifest, FORMAT_VERSION, path)
+        artifacts = cls(path.parent, manifest)
+        with suppress(FileNotFoundError):  # a copy may hold the tables alone
+            lease = os.open(snapshot_path(path.parent, manifest["snapshot"]), os.O_RDONLY)
+            weakref.finalize(artifacts, os.close, lease)
+            fcntl.flock(lease, fcntl.LOCK_SH)
+        return artifacts
+
+    def __repr__(self) -> str:
+        return f"Artifacts({str(self.root)!r}, tables={self.tables})"
+
+    @property
+    def tables(self) -> list[str]:
+        return list(self.manifest["tables"])
+
+    def parts(self, table: str, split: str | None = None) -> list[Part]:
+        """The files of `table` in order, or only those of one split."""
+        if table not in self.tables:
+            raise InputError(f"{self.root} has no table '{table}'. {suggest(table, self.tables)}")
+        entry = self.manifest["tables"][table]
+        return [
+            Part(table, part["split"], self.root / file, part["rows"], part["checksum"])
+            for file, part in zip(entry["files"], entry["parts"], strict=True)
+            if split in (None, part["split"])
+        ]
+
+    def scan(self, table: str) -> "pl.LazyFrame":
+        import polars as pl
+
+        paths = [part.path for part in self.parts(table)]
+        return pl.scan_parquet(paths, glob=False, hive_partitioning=False)
+
+    def connect(self) -> "DuckDBPyConnection":
+        """A DuckDB connection in which every table is a view."""
+        from gsla4rec.pipeline.engine import connect
+        from gsla4rec.pipeline.resources import Resources
+
+        connection = connect(Resources.of())
+        for table in self.tables:
+            files = patterns(self.parts(table))
+            connection.read_parquet(files, hive_partitioning=False).create_view(table)
+        return connection
+
+    def sql(self, query: str) -> "pl.DataFrame":
+        from gsla4rec.pipeline.engine import user_query
+
+        with user_query(), self.connect() as connection:
+            return connection.execute(query).pl()

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +10,12 @@ from typing import Any
 
 
 def temporary_name(path: Path) -> Path:
-    return path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
+    return path.with_name(f".{path.name}.{os.urandom(16).hex()}.tmp")
+
+
+def temporary_pattern(name: str) -> str:
+    """A glob for the temporary names of `name`."""
+    return f".{name}.{'[0-9a-f]' * 32}.tmp"
 
 
 @contextmanager

@@ -1,19 +1,22 @@
 """DuckDB connections, and the queries in `sql/`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gsla4rec.errors import InputError
+from gsla4rec.files import temporary_name
+from gsla4rec.pipeline.resources import Resources
+
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-    from gsla4rec.pipeline.store import Resources
 
-
-def connect(resources: "Resources") -> "DuckDBPyConnection":
+def connect(resources: Resources) -> "DuckDBPyConnection":
     """A private in-memory database that works in UTC, downloads nothing and spills to scratch."""
     import tempfile
-    import uuid
 
     import duckdb
 
@@ -22,10 +25,10 @@ def connect(resources: "Resources") -> "DuckDBPyConnection":
         "threads": resources.threads,
         "autoinstall_known_extensions": False,
         # Databases that share a spill folder overwrite each other's files.
-        "temp_directory": str(scratch / f"gsla4rec-{uuid.uuid4().hex}"),
+        "temp_directory": str(temporary_name(scratch / "gsla4rec")),
     }
     if resources.memory_limit:
-        config["memory_limit"] = resources.memory_limit
+        config["memory_limit"] = f"{resources.memory_limit}B"
     connection = duckdb.connect(config=config)
     connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
     return connection
@@ -35,3 +38,14 @@ def connect(resources: "Resources") -> "DuckDBPyConnection":
 def query(name: str) -> str:
     """The text of `sql/<name>`."""
     return (Path(__file__).parents[1] / "sql" / name).read_text("utf-8")
+
+
+@contextmanager
+def user_query() -> Iterator[None]:
+    """A block that runs the user's SQL, whose faults are the user's to fix."""
+    import duckdb
+
+    try:
+        yield
+    except duckdb.Error as error:
+        raise InputError(f"The query failed. {error}") from None

@@ -1,30 +1,26 @@
 """Runs a stage's tasks through an executor and keeps each output under a key of its inputs."""
 
-import hashlib
 import json
+import os
 import pkgutil
 import shutil
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import Executor
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
 from dataclasses import dataclass, field, is_dataclass
 from pathlib import Path
 from typing import Any
 
-from gsla4rec.artifacts import Part
-from gsla4rec.files import checksum, temporary_name, write_json
-from gsla4rec.progress import track
+from gsla4rec.artifacts import TABLES, Part
+from gsla4rec.errors import InputError
+from gsla4rec.files import checksum, temporary_name
+from gsla4rec.pipeline.engine import query
+from gsla4rec.pipeline.folder import RECEIPT, claim, key_of
+from gsla4rec.pipeline.resources import Resources
+from gsla4rec.progress import log, track
 
-RECEIPT = "receipt.json"
-
-
-@dataclass(frozen=True)
-class Resources:
-    """What a task may use. None of it changes a result or a key."""
-
-    threads: int
-    memory_limit: str | None = None
-    scratch: Path | None = None
+Task = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -75,24 +71,58 @@ class Store:
     root: Path
     executor: Executor
     resources: Resources
+    used: dict[Path, Output] = field(default_factory=dict)  # by folder, in the order asked for
 
-    def run(self, stage: Stage, tasks: Sequence[Mapping[str, Any]]) -> list[Output]:
-        """The output of each task, running only those that are not stored yet."""
-        folders = [self.root / "tables" / stage.name / _key(stage, task) for task in tasks]
-        futures = [
-            self.executor.submit(_run_task, stage, task, folder, self.resources)
-            for folder, task in dict(zip(folders, tasks, strict=True)).items()
-            if not folder.exists()
-        ]
-        for future in track(futures, stage.name, len(futures)):
-            future.result()
-        return [_read_receipt(folder) for folder in folders]
+    def run(self, stage: Stage, tasks: Sequence[Task]) -> list[Output]:
+        """The output of each task, running only those that are not stored whole."""
+        folders = [self.root / TABLES / stage.name / _key(stage, task) for task in tasks]
+        by_folder = dict(zip(folders, tasks, strict=True))
+        outputs = dict(zip(by_folder, self.executor.map(_stored, by_folder), strict=True))
+        if missing := [folder for folder, output in outputs.items() if output is None]:
+            # Imported here, since threads that import one package at once can see it half made.
+            function = pkgutil.resolve_name(stage.function)
+            share = self.resources.shared_by(len(missing))
+            futures = [
+                self.executor.submit(_run_task, function, by_folder[folder], folder, share)
+                for folder in missing
+            ]
+            for future in track(as_completed(futures), stage.name, len(futures)):
+                if future.exception():
+                    break
+            for future in futures:
+                future.cancel()
+            for future in futures:  # in order, so that the same input reports the same fault
+                future.result()
+        self.used.update(
+            (folder, output or _read_receipt(folder)) for folder, output in outputs.items()
+        )
+        return [self.used[folder] for folder in folders]
 
 
-def _key(stage: Stage, task: Mapping[str, Any]) -> str:
-    queries = [(Path(__file__).parents[1] / "sql" / name).read_text("utf-8") for name in stage.sql]
-    material = json.dumps([stage.version, queries, task], default=_content, sort_keys=True)
-    return hashlib.sha256(material.encode()).hexdigest()[:24]
+@contextmanager
+def open_store(
+    root: str | os.PathLike[str],
+    threads: int | None = None,
+    memory_limit: str | None = None,
+    scratch: str | os.PathLike[str] | None = None,
+    executor: str = "threads",
+) -> Iterator[Store]:
+    """The store in `root`, for this job alone: a second job waits for its turn."""
+    if executor != "threads":
+        raise InputError(f"There is no executor '{executor}' in this release. Use threads.")
+    resources = Resources.of(threads, memory_limit, scratch)
+    folder = Path(root).absolute()
+    with claim(folder):
+        pool = ThreadPoolExecutor(resources.workers)
+        try:
+            yield Store(folder, pool, resources)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _key(stage: Stage, task: Task) -> str:
+    material = [stage.version, [query(name) for name in stage.sql], task]
+    return key_of(json.dumps(material, default=_content, sort_keys=True))
 
 
 def _content(value: Any) -> Any:
@@ -104,32 +134,60 @@ def _content(value: Any) -> Any:
     raise TypeError(f"{value!r} cannot be part of a key")
 
 
-def _run_task(stage: Stage, task: Mapping[str, Any], folder: Path, resources: Resources) -> None:
-    import pyarrow.parquet as pq
+def _run_task(function: Callable[..., Any], task: Task, folder: Path, resources: Resources) -> None:
+    import duckdb
 
     started = time.time()
     workspace = Workspace(temporary_name(folder), resources)
     workspace.folder.mkdir(parents=True)
     try:
-        notes = pkgutil.resolve_name(stage.function)(workspace, **task)
-        parts = [
-            {
-                "table": table,
-                "split": split,
-                "path": path.name,
-                "rows": pq.read_metadata(path).num_rows,
-                "checksum": checksum(path),
-            }
-            for table, split, path in workspace.claimed
-        ]
-        receipt = {"parts": parts, "notes": notes or {}, "started": started}
-        write_json(workspace.folder / RECEIPT, receipt | {"finished": time.time()})
-        workspace.folder.rename(folder)
+        notes = function(workspace, **task)
+        _commit(workspace, folder, {"notes": notes or {}, "started": started})
+    except duckdb.OutOfMemoryException:
+        raise InputError(
+            f"The stage '{folder.parent.name}' ran out of memory. Raise --memory-limit, or lower "
+            "--threads, and run the same command again to resume."
+        ) from None
+    except duckdb.IOException as error:
+        raise OSError(str(error)) from error
     finally:
         shutil.rmtree(workspace.folder, ignore_errors=True)
+
+
+def _commit(workspace: Workspace, folder: Path, receipt: dict[str, Any]) -> None:
+    """Move the files in one by one, so that a repair disturbs no reader, and the receipt last."""
+    import pyarrow.parquet as pq
+
+    parts = [
+        {
+            "table": table,
+            "split": split,
+            "path": path.name,
+            "rows": pq.read_metadata(path).num_rows,
+            "checksum": checksum(path),
+        }
+        for table, split, path in workspace.claimed
+    ]
+    receipt = receipt | {"finished": time.time(), "parts": parts}
+    (workspace.folder / RECEIPT).write_text(json.dumps(receipt), encoding="utf-8")
+    folder.mkdir(exist_ok=True)
+    for name in [*(path.name for _, _, path in workspace.claimed), RECEIPT]:
+        (workspace.folder / name).replace(folder / name)
 
 
 def _read_receipt(folder: Path) -> Output:
     receipt = json.loads((folder / RECEIPT).read_bytes())
     parts = [Part(**part | {"path": folder / part["path"]}) for part in receipt["parts"]]
     return Output(**receipt | {"parts": parts})
+
+
+def _stored(folder: Path) -> Output | None:
+    """A task's earlier output, if every file of it is as it was written."""
+    try:
+        output = _read_receipt(folder)
+    except (FileNotFoundError, ValueError):
+        return None
+    if damaged := next((part for part in output.parts if not part.is_intact()), None):
+        log.warning("%s is missing or damaged. Rebuilding it.", damaged.path)
+        return None
+    return output

@@ -1,0 +1,93 @@
+"""One bucket of sessions in memory, as flat arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from gsla4rec.artifacts import Part
+from gsla4rec.pipeline.cleaning import parquet
+from gsla4rec.pipeline.store import Workspace
+from gsla4rec.ragged import offsets_of
+
+TIME = pa.timestamp("us", "UTC")
+
+
+@dataclass(frozen=True)
+class Clicks:
+    """Each session's clicks lie together, in click order. No session is empty."""
+
+    sessions: pa.Array  # per session: its raw id
+    lengths: np.ndarray
+    items: pa.DictionaryArray  # per click, as are the rest
+    times: pa.Array  # all null in a log with no time
+    moments: np.ndarray
+    places: np.ndarray
+
+    @cached_property
+    def offsets(self) -> np.ndarray:
+        return offsets_of(self.lengths)
+
+    def per_session(self, combine: np.ufunc, per_click: np.ndarray) -> np.ndarray:
+        return combine.reduceat(per_click, self.offsets[:-1], dtype=np.int64)
+
+    def per_click(self, per_session: np.ndarray) -> np.ndarray:
+        return np.repeat(per_session, self.lengths)
+
+    def filter(self, keep: np.ndarray) -> "Clicks":
+        """The clicks marked in `keep`, and the sessions that have any."""
+        lengths, mask = self.per_session(np.add, keep), pa.array(keep)
+        return Clicks(
+            self.sessions.filter(lengths > 0),
+            lengths[lengths > 0],
+            self.items.filter(mask),
+            self.times.filter(mask),
+            self.moments[keep],
+            self.places[keep],
+        )
+
+    def to_sessions(self, items: pa.Array) -> pa.Table:
+        """One row per session, with `items` (one per click) and the times as lists."""
+        offsets = pa.array(self.offsets, pa.int32())
+        times = pa.ListArray.from_arrays(offsets, self.times.cast(TIME, safe=False))
+        if self.times.null_count:
+            times = pa.nulls(len(self.sessions), times.type)
+        lists = pa.ListArray.from_arrays(offsets, items)
+        return pa.table({"session": self.sessions, "items": lists, "times": times})
+
+    def spans(self) -> pa.Table:
+        return pa.table(
+            {
+                "session": self.sessions,
+                "clicks": self.lengths,
+                "first_moment": self.per_session(np.minimum, self.moments),
+                "last_moment": self.per_session(np.maximum, self.moments),
+            }
+        )
+
+    def write(self, workspace: Workspace) -> None:
+        clicks = {
+            "item": self.items,
+            "time": self.times,
+            "moment": self.moments,
+            "place": self.places,
+            "session_length": self.per_click(self.lengths),
+        }
+        parquet.write(self.spans(), workspace.path("spans"))
+        parquet.write(pa.table(clicks), workspace.path("clicks"))
+
+    @classmethod
+    def read(cls, bucket: Sequence[Part]) -> Self:
+        spans = parquet.read(bucket[0], ["session", "clicks"])
+        clicks = parquet.read(bucket[1], ["item", "time", "moment", "place"])
+        return cls(
+            spans["session"].combine_chunks(),
+            spans["clicks"].to_numpy(),
+            clicks["item"].combine_chunks(),
+            clicks["time"].combine_chunks(),
+            clicks["moment"].to_numpy(),
+            clicks["place"].to_numpy(),
+        )

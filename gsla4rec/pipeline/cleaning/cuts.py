@@ -1,0 +1,95 @@
+"""Finds where the test and validation periods begin."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from datetime import timedelta
+from typing import Any
+
+from duckdb import DuckDBPyConnection
+
+from gsla4rec.artifacts import Part
+from gsla4rec.errors import InputError
+from gsla4rec.pipeline.cleaning import parquet
+from gsla4rec.pipeline.cleaning.clicks import Clicks
+from gsla4rec.pipeline.cleaning.policy import NEVER, Cuts, to_time
+from gsla4rec.pipeline.cleaning.rules import judge
+from gsla4rec.pipeline.engine import connect
+from gsla4rec.pipeline.store import Workspace
+from gsla4rec.settings.cleaning import Clean, Split
+from gsla4rec.settings.section import to_timedelta
+
+# A period with no more than this share of the sessions usual for its length is all but empty.
+SPARSE = 0.05
+
+
+def surviving_spans(
+    workspace: Workspace, bucket: Sequence[Part], clean: Clean, item_counts: Part
+) -> None:
+    """The `spans` of the sessions that pass the filters, for a recipe that filters first."""
+    clicks = Clicks.read(bucket)
+    kept = clicks.filter(judge(clicks, clean, Cuts(), item_counts).kept)
+    parquet.write(kept.spans(), workspace.path("spans"))
+
+
+def find_cuts(
+    workspace: Workspace, spans: Sequence[Part], split: Split, recipe: str
+) -> dict[str, Any]:
+    is_random = split.valid_from == "random"
+    with connect(workspace.resources) as connection:
+        test = _Starts(connection, spans, before=NEVER).cut("test", split.test)
+        valid = _Starts(connection, spans, test).cut("valid", 0 if is_random else split.valid)
+    if valid == test:
+        valid = NEVER
+    drop_on_cut = recipe == "literature" and isinstance(split.test, str)
+    if is_random:
+        return asdict(Cuts(valid, test, drop_on_cut, float(split.valid), split.seed))
+    return asdict(Cuts(valid, test, drop_on_cut))
+
+
+@dataclass(frozen=True)
+class _Starts:
+    """The sessions that start before a moment."""
+
+    connection: DuckDBPyConnection
+    spans: Sequence[Part]
+    before: int
+
+    def cut(self, name: str, size: float | str) -> int:
+        """The first moment of the latest period of `size`: a share of sessions, or a duration."""
+        sessions, earliest, latest = self._ask("span", before=self.before)
+        if not size or not sessions:
+            return self.before
+        if isinstance(size, str):
+            duration = to_timedelta(size) // timedelta(microseconds=1) * 1000
+            cut = max(earliest, min(self.before, latest + 1) - duration)
+        else:
+            cut = self._nth_latest(size * sessions)
+        if cut == earliest:
+            raise InputError(
+                f"split.{name}={size} leaves no session to train on: none of the {sessions:,} "
+                f"before it starts earlier than the {name} period. Make split.{name} smaller, or "
+                "0 for none. If the sessions all share one time, name a finer column with --time."
+            )
+        if isinstance(size, str):
+            self._refuse_sparse(name, size, cut, duration, sessions)
+        return cut
+
+    def _refuse_sparse(self, name: str, size: str, cut: int, duration: int, sessions: int) -> None:
+        held = sessions - self._ask("span", before=cut)[0]
+        # The middle 80% of the sessions set the usual rate, which strays therefore cannot move.
+        early, late = self._nth_latest(0.9 * sessions), self._nth_latest(0.1 * sessions)
+        usual = min(0.8 * sessions * duration / max(late - early, 1), sessions)
+        if held <= SPARSE * usual:
+            raise InputError(
+                f"split.{name}={size} holds only {held:,} of {sessions:,} sessions, where about "
+                f"{usual:,.0f} are usual for that long. The period begins at {to_time(cut)}, but "
+                f"nine sessions in ten start by {to_time(late)}: a few stray timestamps probably "
+                f"run past the rest. Leave them out with --where, or give a share such as "
+                f"split.{name}=0.1."
+            )
+
+    def _nth_latest(self, n: float) -> int:
+        return self._ask("nth_latest_start", before=self.before, n=max(1, round(n)))[0]
+
+    def _ask(self, name: str, **parameters: int) -> tuple[Any, ...]:
+        return parquet.select(self.connection, name, self.spans, **parameters).fetchall()[0]

@@ -1,0 +1,70 @@
+"""Applies the rules to one bucket, and writes the sessions that remain with their item ids."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gsla4rec.artifacts import SPLITS, Part
+from gsla4rec.errors import InputError
+from gsla4rec.pipeline.cleaning import parquet
+from gsla4rec.pipeline.cleaning.clicks import Clicks
+from gsla4rec.pipeline.cleaning.policy import NEVER, Cuts
+from gsla4rec.pipeline.cleaning.rules import REASONS, TEST, judge, look_up
+from gsla4rec.pipeline.store import Workspace
+from gsla4rec.settings.cleaning import LONGEST_SESSION, Clean
+
+ROWS_PER_GROUP = 16_384  # small, so that a task that wants one stretch of time skips the rest
+
+
+def encode_bucket(
+    workspace: Workspace,
+    bucket: Sequence[Part],
+    clean: Clean,
+    cuts: Cuts,
+    item_counts: Part,
+    items: Part,
+) -> dict[str, Any]:
+    """Write one file of `kept_sessions` per split, earliest first, and count what was dropped."""
+    clicks = Clicks.read(bucket)
+    verdict = judge(clicks, clean, cuts, item_counts, items)
+    kept = clicks.filter(verdict.kept)
+    _refuse_endless(kept)
+
+    survives = clicks.per_session(np.add, verdict.kept) > 0
+    splits = verdict.splits[survives]
+    # A click past the cut must not settle even a tie between two earlier sessions.
+    places = np.where(verdict.fates == REASONS.index("past_cut"), NEVER, clicks.places)
+    first_places = clicks.per_session(np.minimum, places)[survives]
+    last_moments = kept.per_session(np.maximum, kept.moments)
+    sessions = (
+        kept.to_sessions(pa.array(look_up(kept, items, "item_id")))
+        .append_column("samples", pa.array(kept.lengths - 1, pa.int32()))
+        .append_column("last_moment", pa.array(last_moments))
+        .append_column("first_place", pa.array(first_places))
+    )
+    in_time = np.lexsort((first_places, last_moments))
+    for code, split in enumerate(SPLITS):
+        if len(rows := in_time[splits[in_time] == code]):
+            path = workspace.path("kept_sessions", split)
+            parquet.write(sessions.take(rows), path, ROWS_PER_GROUP)
+
+    fates = np.bincount(verdict.fates, minlength=len(REASONS)).tolist()
+    return {
+        "dropped": {reason: fates[code] for code, reason in enumerate(REASONS)},
+        "clicks": {
+            split: int(kept.lengths[splits == code].sum()) for code, split in enumerate(SPLITS)
+        },
+        "test_clicks": int(clicks.lengths[verdict.splits == TEST].sum()),
+    }
+
+
+def _refuse_endless(kept: Clicks) -> None:
+    if kept.lengths.max(initial=0) > LONGEST_SESSION:
+        longest = int(kept.lengths.argmax())
+        raise InputError(
+            f"The session {kept.sessions[longest].as_py()!r} has {kept.lengths[longest]:,} clicks, "
+            f"and the limit is {LONGEST_SESSION:,}. Check that --session names the right column, "
+            "or drop such sessions with clean.max_session_length."
+        )

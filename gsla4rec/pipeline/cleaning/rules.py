@@ -1,0 +1,98 @@
+"""The cleaning rules: which split each session falls in, and why a click is dropped."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gsla4rec.artifacts import Part
+from gsla4rec.pipeline.cleaning import parquet
+from gsla4rec.pipeline.cleaning.clicks import Clicks
+from gsla4rec.pipeline.cleaning.policy import Cuts
+from gsla4rec.pipeline.engine import connect, query
+from gsla4rec.pipeline.resources import Resources
+from gsla4rec.settings.cleaning import Clean
+
+TRAIN, VALID, TEST = range(3)
+
+# In the order that they apply. A click is counted under the first that drops it.
+REASONS = (
+    "past_cut",
+    "rare_item",
+    "long_session",
+    "on_cut",
+    "unseen_item",
+    "repeat",
+    "short_session",
+)
+KEPT = len(REASONS)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    splits: np.ndarray  # per session: TRAIN, VALID or TEST
+    fates: np.ndarray  # per click: KEPT, or an index into REASONS
+
+    @property
+    def kept(self) -> np.ndarray:
+        return self.fates == KEPT
+
+    def drop(self, reason: str, marked: np.ndarray) -> None:
+        self.fates[marked & self.kept] = REASONS.index(reason)
+
+
+def judge(
+    clicks: Clicks, clean: Clean, cuts: Cuts, item_counts: Part, items: Part | None = None
+) -> Verdict:
+    """Apply each rule once. Until the vocabulary `items` is known, no item counts as unseen."""
+    verdict = Verdict(_splits(clicks, cuts), np.full(len(clicks.places), KEPT, np.int8))
+    starts = clicks.per_session(np.minimum, clicks.moments)
+    period_ends = np.where(starts < cuts.valid, min(cuts.valid, cuts.test), cuts.test)
+    is_test = clicks.per_click(verdict.splits == TEST)
+
+    def lengths() -> np.ndarray:
+        return clicks.per_session(np.add, verdict.kept)
+
+    verdict.drop("past_cut", ~is_test & (clicks.moments >= clicks.per_click(period_ends)))
+    is_rare = look_up(clicks, item_counts, "clicks") < clean.min_item_clicks
+    # The strict recipe has not counted the test period, so there a rare item is an unseen one.
+    verdict.drop("rare_item", is_rare if clean.recipe == "literature" else is_rare & ~is_test)
+    if clean.max_session_length:
+        verdict.drop("long_session", clicks.per_click(lengths() > clean.max_session_length))
+    if cuts.drop_on_cut:
+        verdict.drop("on_cut", clicks.moments == cuts.test - 1)
+    if items:
+        verdict.drop("unseen_item", is_test & (look_up(clicks, items, "item_id") == 0))
+    if clean.collapse_repeats:
+        verdict.drop("repeat", _repeats(clicks, verdict.kept))
+    verdict.drop("short_session", clicks.per_click(lengths() < clean.min_session_length))
+    return verdict
+
+
+def look_up(clicks: Clicks, by_item: Part, column: str) -> np.ndarray:
+    """For each click, `column` of its item's row in a table, or 0 where there is none."""
+    table = parquet.read(by_item, ["item", column])
+    rows = pc.index_in(clicks.items.dictionary, table["item"].combine_chunks())
+    return table[column].take(rows).fill_null(0).to_numpy()[clicks.items.indices.to_numpy()]
+
+
+def _splits(clicks: Clicks, cuts: Cuts) -> np.ndarray:
+    starts = clicks.per_session(np.minimum, clicks.moments)
+    is_valid = starts >= cuts.valid
+    if cuts.random_valid:
+        with connect(Resources(threads=1)) as connection:
+            connection.register("sessions", pa.table({"session": clicks.sessions}))
+            draws = connection.execute(query("cleaning/random_draw.sql"), {"seed": str(cuts.seed)})
+            is_valid = draws.fetchnumpy()["draw"] < cuts.random_valid
+    return np.select([starts >= cuts.test, is_valid], [TEST, VALID], TRAIN).astype(np.int8)
+
+
+def _repeats(clicks: Clicks, kept: np.ndarray) -> np.ndarray:
+    """The kept clicks on the same item as the session's previous kept click."""
+    at = np.flatnonzero(kept)
+    sessions = clicks.per_click(np.arange(len(clicks.lengths)))[at]
+    items = clicks.items.indices.to_numpy()[at]
+    repeats = np.zeros_like(kept)
+    repeats[at[1:]] = (sessions[1:] == sessions[:-1]) & (items[1:] == items[:-1])
+    return repeats

@@ -1,0 +1,121 @@
+"""The manifest: the one file that says which outputs make up a prepared folder."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from gsla4rec.artifacts import FORMAT, FORMAT_VERSION, MANIFEST, SPLITS, Part
+from gsla4rec.files import write_json
+from gsla4rec.pipeline.cleaning import Cleaned
+from gsla4rec.pipeline.cleaning.policy import NEVER, to_time
+from gsla4rec.pipeline.folder import record_snapshot
+from gsla4rec.pipeline.reading import Events
+from gsla4rec.pipeline.store import Output, Store, parts_of
+from gsla4rec.settings import TRAINING_SECTIONS, Settings
+
+
+def write_manifest(
+    store: Store,
+    provenance: Mapping[str, Any],
+    settings: Settings,
+    events: Events,
+    cleaned: Cleaned,
+    samples: Mapping[str, Sequence[Output]],
+) -> None:
+    """Publish a job's outputs. Until this returns, readers see the previous job's."""
+    sections = {k: v for k, v in asdict(settings).items() if k not in TRAINING_SECTIONS}
+    tables = {
+        name: _table(store.root, parts, outputs)
+        for name, (parts, outputs) in _contents(events, cleaned, samples).items()
+        if parts
+    }
+    splits = _splits(cleaned, parts_of(samples["prefixes"], "prefixes"), events)
+    unseen = cleaned.counts["dropped"].get("unseen_item", 0)
+    manifest = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        **provenance,
+        "settings": sections,
+        "inputs": events.inputs,
+        "columns": events.columns,
+        "funnel": _funnel(events, cleaned, splits),
+        "splits": splits,
+        "cuts": asdict(cleaned.cuts),
+        "unseen_test_share": unseen / max(cleaned.test_clicks, 1),
+        "snapshot": record_snapshot(store.root, store.used),
+        "tables": tables,
+    }
+    write_json(store.root / MANIFEST, manifest)
+
+
+def _contents(
+    events: Events, cleaned: Cleaned, samples: Mapping[str, Sequence[Output]]
+) -> dict[str, tuple[Sequence[Part], Sequence[Output]]]:
+    """Each table's files, and the tasks whose time went into it."""
+    given = [replace(part, split=s) for part, s in zip(events.parts, events.splits, strict=True)]
+    return {
+        "events": (given, events.outputs),
+        "rejects": (parts_of(events.outputs, "rejects"), events.outputs),
+        "item_counts": ([cleaned.item_counts], _makers(cleaned.item_counts, cleaned.outputs)),
+        "items": ([cleaned.items], _makers(cleaned.items, cleaned.outputs)),
+        "sessions": (cleaned.sessions, cleaned.outputs),
+        **{name: (parts_of(outputs, name), outputs) for name, outputs in samples.items()},
+    }
+
+
+def _makers(part: Part, outputs: Iterable[Output]) -> list[Output]:
+    return [output for output in outputs if part in output.parts]
+
+
+def _table(root: Path, parts: Sequence[Part], outputs: Sequence[Output]) -> dict[str, Any]:
+    return {
+        "rows": sum(part.rows for part in parts),
+        "bytes": sum(part.path.stat().st_size for part in parts),
+        "seconds": round(_wall_time(outputs), 4),
+        "files": [part.path.relative_to(root).as_posix() for part in parts],
+        "parts": [{"split": p.split, "rows": p.rows, "checksum": p.checksum} for p in parts],
+    }
+
+
+def _wall_time(outputs: Iterable[Output]) -> float:
+    """How long at least one of the tasks was running, in whichever jobs ran them."""
+    seconds = covered = 0.0
+    for output in sorted(outputs, key=lambda output: output.started):
+        seconds += max(0, output.finished - max(output.started, covered))
+        covered = max(covered, output.finished)
+    return seconds
+
+
+def _splits(cleaned: Cleaned, prefixes: Sequence[Part], events: Events) -> dict[str, Any]:
+    cuts = {"valid": cleaned.cuts.valid, "test": cleaned.cuts.test}
+    begins = {
+        split: to_time(cut)
+        for split, cut in cuts.items()
+        if events.columns["time"] is not None and cut != NEVER
+    }
+    return {
+        split: {
+            "sessions": sum(part.rows for part in cleaned.sessions if part.split == split),
+            "clicks": cleaned.clicks[split],
+            "samples": sum(part.rows for part in prefixes if part.split == split),
+            "begins": begins.get(split),
+        }
+        for split in SPLITS
+    }
+
+
+def _funnel(events: Events, cleaned: Cleaned, splits: dict[str, Any]) -> dict[str, Any]:
+    """For each step, rows read = rows kept + rows dropped."""
+    sessions, samples = (
+        sum(s[count] for s in splits.values()) for count in ("sessions", "samples")
+    )
+    return {
+        "events": events.counts,
+        "sessions": cleaned.counts,
+        "prefixes": {
+            "read": cleaned.counts["kept"],
+            "kept": samples,
+            "dropped": {"first_click": sessions},
+        },
+    }

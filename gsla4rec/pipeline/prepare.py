@@ -1,0 +1,58 @@
+"""The whole pipeline: raw files → events → sessions and items → samples → manifest."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from gsla4rec.artifacts import Artifacts
+from gsla4rec.catalog import resolve_sources
+from gsla4rec.pipeline.cleaning import clean_sessions
+from gsla4rec.pipeline.manifest import write_manifest
+from gsla4rec.pipeline.reading import read_events
+from gsla4rec.pipeline.samples import build_samples
+from gsla4rec.pipeline.store import open_store
+from gsla4rec.settings import Settings, flatten, is_training_key
+from gsla4rec.settings.presets import preset_values
+
+PathLike = str | os.PathLike[str]
+
+
+def prepare(
+    *sources: Any,
+    out: PathLike,
+    preset: str | None = None,
+    catalog: PathLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+    threads: int | None = None,
+    memory_limit: str | None = None,
+    scratch: PathLike | None = None,
+    executor: str = "threads",
+    **source_keys: Any,
+) -> Artifacts:
+    """Turn a click log into the tables that a model trains on, reusing what `out` already holds.
+
+    `sources` is a catalog dataset's name, or files, folders, globs or data frames. `settings`
+    maps `section.key` to a value, and `source_keys` such as `item="sku"` set `source.*`.
+    """
+    listed = [one for s in sources for one in (s if isinstance(s, list | tuple) else [s])]
+    dataset = resolve_sources(listed, catalog)
+    overrides = {
+        **flatten(dataset.overrides),
+        **flatten(settings or {}),
+        **{f"source.{key}": value for key, value in source_keys.items() if value is not None},
+    }
+    resolved = Settings().override(preset_values(preset, dataset.name), overrides)
+
+    with open_store(out, threads, memory_limit, scratch, executor) as store:
+        events = read_events(store, resolved.source, dataset.frames)
+        cleaned = clean_sessions(store, events, resolved.clean, resolved.split)
+        resolved = replace(resolved, clean=cleaned.clean, split=cleaned.split)
+        samples = build_samples(store, resolved, cleaned.sessions, cleaned.items.rows)
+        provenance = {
+            "dataset": dataset.name,
+            "preset": preset,
+            "training_overrides": {k: v for k, v in overrides.items() if is_training_key(k)},
+        }
+        write_manifest(store, provenance, resolved, events, cleaned, samples)
+        return Artifacts.load(store.root)
