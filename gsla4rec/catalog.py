@@ -1,6 +1,5 @@
 """Named datasets, and the grain and columns of every table: `data_catalog.yaml`, loaded."""
 
-import glob
 import os
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -57,10 +56,7 @@ class Entry:
 
     def _locate(self, path: str) -> str:
         folder = Path() if self.catalog.resolve() == BUILT_IN.resolve() else self.catalog.parent
-        literal = folder / os.path.expanduser(path)  # noqa: PTH111 (Path's raises on ~nobody)
-        if literal.exists() or path.startswith("~"):
-            return str(literal)
-        return str(Path(glob.escape(str(folder)), path))
+        return path if path.startswith("~") else str(folder / path)
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ class Source(Section):
     unnest: str | None = None
     columns: tuple[str, ...] = ()
     where: str | None = None
-    gap: Duration = Duration("30m")
+    gap: Duration = Duration("30m")  # noqa: RUF009 (a str)
     time_format: str | None = None  # only for times that can be read in two ways
     encoding: str = "utf-8"
     max_rejected: Share = 0.05

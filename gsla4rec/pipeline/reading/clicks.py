@@ -33,7 +33,9 @@ class ClickReader:
         self._name, self._unnest, self._time_format = name, roles.unnest, source.time_format
         chosen = roles.chosen | ({"where": source.where} if source.where else {})
         self._values = {
-            key: value if isinstance(value, Column) else Expression(key, value, tuple(roles.columns))
+            key: value
+            if isinstance(value, Column)
+            else Expression(key, value, tuple(roles.columns))
             for key, value in chosen.items()
         }
 

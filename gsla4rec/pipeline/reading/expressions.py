@@ -19,15 +19,18 @@ _STRING = r"'(?:[^']|'')*'"
 # Strings, type names, functions and keywords match too, so that no name is found inside them.
 _TOKEN = re.compile(
     rf"{_STRING}|(?:::|\bas\s)\s*\w+|\w+\s*\(|\b(?:date|timestamp)\s*{_STRING}|\d\w*"
-    rf"|(?P<name>{_NAME}(?:\.{_NAME})*)",
+    rf"|\binterval\s+(?:\d+|'\d+')\s+\w+|(?P<name>{_NAME}(?:\.{_NAME})*)",
     re.IGNORECASE,
 )
-# As text, '9' > '10', and '3.6' = 4.
-_COMPARED_AS_NUMBER = re.compile(
-    r'\s*(?:(?:=|!=|<>|(?:not\s+)?in\s*\()\s*-?\d|[<>]=?\s*[\w"])', re.IGNORECASE
-)
+_NUMBER, _TIME = "DECIMAL(38, 9)", "TIMESTAMPTZ"
+_TYPES = (_NUMBER, "BIGINT", _TIME)
+# DuckDB accepts these comparisons on text, where '9' > '10' and '3.6' = 4. @ is the column.
+_NEEDS_CAST = {
+    r"@\s*(?:[<>]=?|(?:not\s+)?between)\s*'\d{4}-": (_TIME,),
+    r"@\s*(?:=|!=|<>|(?:not\s+)?in\s*\()\s*-?\d|\d\s*(?:=|!=|<>)\s*@": (_NUMBER,),
+    r'@\s*[<>]=?\s*[\w"]': _TYPES,
+}
 _CHANGING = re.compile(r"\b(?:(?:now|today|random|uuid)\s*\(|current_(?:date|time))", re.IGNORECASE)
-_TYPES = ("DECIMAL(38, 9)", "BIGINT", "TIMESTAMPTZ")
 _MISSING = "('', 'na', 'n/a', 'nan', 'null', 'none', '\\n')"
 _MAX_ATTEMPTS = 1000
 
@@ -55,21 +58,27 @@ class Expression:
             ) from None
 
     def spellings(self) -> Iterator[str]:
-        """The expression with none of its text columns cast, then with one, two and so on."""
-        mentions = self._mentions()
-        texts = [column for _, column in mentions if column.type in (pa.string(), pa.large_string())]
-        numbers = {c for token, c in mentions if _COMPARED_AS_NUMBER.match(self.text, token.end())}
-        texts = list(dict.fromkeys(texts))
-        for count in range(len(texts) + 1):
-            for cast in combinations(texts, count):
-                if numbers.intersection(texts).issubset(cast):
-                    for types in product(_TYPES, repeat=count):
-                        yield self._spell(dict(zip(cast, types, strict=True)))
+        """The expression with the casts that it needs, then with one more, two more and so on."""
+        texts = [(token, c) for token, c in self._mentions() if str(c.type).endswith("string")]
+        needed = {
+            column: types
+            for pattern, types in reversed(_NEEDS_CAST.items())
+            for token, column in texts
+            if re.search(pattern, f"{self.text[: token.start()]}@{self.text[token.end() :]}", re.I)
+        }
+        optional = list(dict.fromkeys(column for _, column in texts if column not in needed))
+        for count in range(len(optional) + 1):
+            for more in combinations(optional, count):
+                options = needed | dict.fromkeys(more, _TYPES)
+                for types in product(*options.values()):
+                    yield self._spell(dict(zip(options, types, strict=True)))
 
     def _spell(self, casts: dict[Column, str]) -> str:
         sql = self.text
         for token, column in reversed(self._mentions()):
-            name = ".".join('"' + part.replace('"', '""') + '"' for part in column.path)
+            name = token[0]
+            if name != str(column):
+                name = ".".join('"' + part.replace('"', '""') + '"' for part in column.path)
             if column in casts:
                 name = f"CAST(if(lower({name}) IN {_MISSING}, NULL, {name}) AS {casts[column]})"
             sql = sql[: token.start()] + name + sql[token.end() :]
@@ -103,6 +112,6 @@ def _bind(expression: Expression, schema: pa.Schema) -> str:
             # WHERE refuses aggregates and windows, which would see one piece at a time.
             select(f"SELECT 1 FROM piece WHERE {sql} IS NULL", schema.empty_table())
             return sql
-        except duckdb.BinderException as error:
+        except (duckdb.BinderException, duckdb.ParserException) as error:
             errors.append(error)
     raise errors[0]

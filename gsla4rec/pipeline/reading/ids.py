@@ -1,5 +1,7 @@
 """Turns a column of any type into ids, which are text."""
 
+from contextlib import suppress
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -25,9 +27,11 @@ def to_ids(column: pa.Array, role: str) -> pa.Array:
 
 
 def to_text(column: pa.Array) -> pa.Array:
-    if isinstance(column.type, pa.BaseExtensionType) or "binary" in str(column.type):
-        return select("SELECT id::VARCHAR FROM piece", pa.table({"id": column}))[0].combine_chunks()
-    return column.cast(pa.string())
+    if not isinstance(column.type, pa.BaseExtensionType):
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            return column.cast(pa.string())
+    # DuckDB can also spell UUIDs, and bytes that are not text.
+    return select("SELECT id::VARCHAR FROM piece", pa.table({"id": column}))[0].combine_chunks()
 
 
 def is_rounded(text: pa.Array) -> np.ndarray:

@@ -25,7 +25,7 @@ class Input:
 
     path: Path
     label: str  # for messages and the manifest
-    name: str  # for tables: the same wherever the folder lies
+    name: str  # for tables: unique in the log, and the same wherever its folder lies
     split: str | None
     size: int
     modified: int
@@ -33,6 +33,8 @@ class Input:
 
     @classmethod
     def of(cls, path: Path, label: str, name: str, split: str | None = None) -> "Input":
+        if not path.is_file():
+            raise InputError(f"{label} is not a regular file. Save the log to one and pass that.")
         try:
             stat, digest = path.stat(), checksum(path)
         except OSError as error:
@@ -60,6 +62,7 @@ def find_inputs(source: Source, output: Path, threads: int) -> list[Input]:
             "source.train, source.valid and source.test for files already split."
         )
     found: dict[Path, tuple[Path, str, str, str | None]] = {}
+    names: set[str] = set()
     for key in given:
         split = None if key == "path" else key
         files = []
@@ -71,8 +74,9 @@ def find_inputs(source: Source, output: Path, threads: int) -> list[Input]:
                 raise InputError(f"There is no log file at {text}. {advice}")
             files += matches
         for path, name in sorted(files, key=_natural_order):
-            *_, first = found.setdefault(path.resolve(), (path, str(path), name, split))
-            if first != split:
+            if (real := path.resolve()) not in found:
+                found[real] = (path, str(path), _claim_name(name, path, names), split)
+            elif (first := found[real][-1]) != split:
                 raise InputError(f"{path} is in source.{first} and source.{key}. Keep it in one.")
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(lambda file: Input.of(*file), found.values()))
@@ -81,12 +85,10 @@ def find_inputs(source: Source, output: Path, threads: int) -> list[Input]:
 def _expand(text: str, output: Path) -> list[tuple[Path, str]]:
     """The files that one argument stands for, each with its name below the argument's folder."""
     path = Path(os.path.expanduser(text))  # noqa: PTH111 (Path's raises on ~nobody)
-    if path.is_file():
-        return [(path, path.name)]
     if path.is_dir():
         root, matches = path, [path]
     elif path.exists():
-        raise InputError(f"{text} is not a regular file. Save the log to a file and pass that.")
+        return [(path, path.name)]
     else:
         root = next((parent for parent in path.parents if parent.is_dir()), Path())
         pattern = str(path.relative_to(root))
@@ -108,6 +110,15 @@ def _walk(path: Path, output: Path) -> Iterator[Path]:
     for child in path.iterdir():
         if not _NOT_A_LOG.fullmatch(child.name):
             yield from _walk(child, output)
+
+
+def _claim_name(name: str, path: Path, taken: set[str]) -> str:
+    """`name`, or as much more of the path as it takes to tell this file from earlier ones."""
+    parts = path.absolute().parts
+    options = [name, *("/".join(parts[-depth:]) for depth in range(2, len(parts) + 1))]
+    name = next(option for option in options if option not in taken)
+    taken.add(name)
+    return os.fsencode(name).decode(errors="replace")
 
 
 def _natural_order(file: tuple[Path, str]) -> tuple[list[str | int], str, str]:

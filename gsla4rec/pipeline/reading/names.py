@@ -2,8 +2,10 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 
+@lru_cache(maxsize=4096)
 def simplify(name: str) -> str:
     """`Item ID`, `itemId` and `item_id` are one name."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
@@ -13,7 +15,8 @@ def _names(text: str) -> frozenset[str]:
     return frozenset(map(simplify, text.split()))
 
 
-ITEM_LISTS = _names("items item_ids item_list item_id_list item_seq sequence products product_ids")
+ITEM_LISTS = _names("items item_ids item_list item_id_list item_seq product_ids")
+TIME_LISTS = _names("times timestamps")
 USUAL = {
     "session": _names("session session_id session_key sid user_session visit visit_id"),
     "user": _names("user user_id uid visitor visitor_id customer customer_id client_id"),
@@ -22,9 +25,10 @@ USUAL = {
         "item item_id iid product product_id sku sku_id asin aid article article_id "
         "click_article_id content_id track_id song_id video_id movie_id"
     ),
-    "time": _names(
+    "time": TIME_LISTS
+    | _names(
         "time timestamp ts datetime date event_time event_timestamp event_date click_time "
-        "click_timestamp created_at times timestamps"
+        "click_timestamp created_at"
     ),
     "order": _names("timeframe"),
 }

@@ -8,7 +8,13 @@ import pyarrow as pa
 
 from gsla4rec.errors import InputError, suggest
 from gsla4rec.pipeline.reading.lists import is_list
-from gsla4rec.pipeline.reading.names import ITEM_LISTS, ORDER_WITHOUT_TIME, USUAL, simplify
+from gsla4rec.pipeline.reading.names import (
+    ITEM_LISTS,
+    ORDER_WITHOUT_TIME,
+    TIME_LISTS,
+    USUAL,
+    simplify,
+)
 from gsla4rec.settings.source import Source
 
 NONE = "none"  # as in --time none
@@ -49,6 +55,8 @@ def choose_roles(schema: pa.Schema, source: Source, first_row: Callable[[], dict
         return _only([column for column in flat if _is_usual(column, usual)], role)
 
     chosen = {"item": choose("item", USUAL["item"])}
+    if chosen["item"] is None and source.unnest:
+        chosen["item"] = _only([column for column in columns if column.path[0] in unnest], "item")
     if chosen["item"] is None:
         raise _missing("item", columns, "Name it with --item")
     if source.session or not source.user:
@@ -68,13 +76,15 @@ def choose_roles(schema: pa.Schema, source: Source, first_row: Callable[[], dict
         )
     roles = {role: value for role, value in chosen.items() if value}
     if unnest:  # a list of times goes with a list of items
-        beside = [c.path[0] for c in roles.values() if isinstance(c, Column) and is_list(c.type)]
+        beside = [str(c) for c in roles.values() if isinstance(c, Column) and _holds_many(c)]
         unnest = list(dict.fromkeys(unnest + beside))
     return Roles(roles, unnest, columns)
 
 
 def _lists_to_expand(schema: pa.Schema, source: Source) -> list[str]:
     columns = [Column((field.name,), field.type) for field in schema]
+    if source.unnest == NONE:
+        return []
     if source.unnest:
         column = _named(source.unnest, columns, "unnest")
         if not isinstance(column, Column):
@@ -83,14 +93,19 @@ def _lists_to_expand(schema: pa.Schema, source: Source) -> list[str]:
     wanted = {simplify(source.item)} if source.item else USUAL["item"]
     for column in columns:
         if simplify(str(column)) in wanted:
-            holds_many = is_list(column.type) or simplify(str(column)) in ITEM_LISTS
-            return [str(column)] if holds_many else []
+            return [str(column)] if _holds_many(column) else []
     return [
         str(column)
         for column in columns
         if is_list(column.type)
         and any(_is_usual(inner, wanted) for inner in _nested(column.path, column.type, True))
     ][:1]
+
+
+def _holds_many(column: Column) -> bool:
+    """A list, or text that its plural name shows to be one."""
+    plural = simplify(str(column)) in ITEM_LISTS | TIME_LISTS
+    return len(column.path) == 1 and (is_list(column.type) or plural)
 
 
 def _nested(path: tuple[str, ...], kind: pa.DataType, expand: bool = False) -> list[Column]:
@@ -138,7 +153,11 @@ def _refuse_unnamed_time(columns: list[Column], first_row: dict) -> None:
     """A log with a time under an unusual name must not be taken for one in click order."""
     for column in columns:
         value = str(first_row.get(str(column)))
-        if pa.types.is_temporal(column.type) or _TIME_LIKE.search(str(column)) or _DATE.match(value):
+        if (
+            pa.types.is_temporal(column.type)
+            or _TIME_LIKE.search(str(column))
+            or _DATE.match(value)
+        ):
             raise InputError(
                 f"No column has a usual name for the time, but '{column}' may hold it. Add "
                 f"--time '{column}', or --time {NONE} if the rows are in click order."

@@ -13,7 +13,13 @@ from gsla4rec.pipeline.engine import query
 from gsla4rec.pipeline.reading.database import select
 from gsla4rec.pipeline.reading.ids import is_rounded, to_text
 from gsla4rec.pipeline.reading.schemas import ORDER, TIME
-from gsla4rec.pipeline.reading.time_formats import DAY_FIRST, EITHER, MONTH_FIRST, SPREADSHEET, UNITS
+from gsla4rec.pipeline.reading.time_formats import (
+    DAY_FIRST,
+    EITHER,
+    MONTH_FIRST,
+    SPREADSHEET,
+    UNITS,
+)
 
 _DAY_ORDERS = (DAY_FIRST, MONTH_FIRST, EITHER)
 _SPREADSHEET_1970 = 25_569
@@ -61,6 +67,8 @@ def _cast_all(column: pa.Array, time_format: str | None) -> pa.Array | None:
     """The fast way, for a column that is all timestamps, all whole numbers or all ISO 8601."""
     if (whole := _try_cast(column, pa.int64())) is not None:
         return _from_numbers(whole, None, time_format)
+    if column.type == pa.string() and pc.ends_with(column[:1], " UTC").true_count:
+        column = pc.replace_substring(column, " UTC", "")
     for kind in (pa.timestamp("ns"), TIME):
         if (times := _try_cast(column, kind)) is not None:
             return times.cast(TIME)
@@ -112,7 +120,10 @@ def _calendar_pattern(numbers: pa.Array) -> str | None:
             f"source.time_format={SPREADSHEET} or --set source.time_format=s."
         )
     digits = len(str(low))
-    if digits in _COMPACT and 1990 <= low // 10 ** (digits - 4) <= high // 10 ** (digits - 4) < 2100:
+    if (
+        digits in _COMPACT
+        and 1990 <= low // 10 ** (digits - 4) <= high // 10 ** (digits - 4) < 2100
+    ):
         return _COMPACT[digits]
     return None
 

@@ -15,7 +15,7 @@ from gsla4rec.pipeline.reading.formats.log import Rows
 from gsla4rec.pipeline.reading.formats.text import MAX_LINE_BYTES, Block
 from gsla4rec.settings.source import Source
 
-_PADDING = " \0\N{NO-BREAK SPACE}"
+_PADDING = " \t\0\N{NO-BREAK SPACE}"
 
 
 class DelimitedLog:
@@ -35,7 +35,7 @@ class DelimitedLog:
     def _parse_regular(self, block: Block, columns: list[str]) -> Rows | None:
         """The fast way, for a block in which each line is one whole row. None for any other."""
         names, separator = self._header.names, self._header.separator
-        padded = any(character.encode()[-1] in block.data for character in _PADDING)
+        padded = any(pad.encode()[-1] in block.data for pad in _PADDING if pad != separator)
         if padded and b'"' in block.data and f'{separator} "'.encode() in block.data:
             return None
         try:

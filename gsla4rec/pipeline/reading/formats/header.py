@@ -2,16 +2,19 @@
 
 import csv
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from gsla4rec.errors import InputError
 from gsla4rec.pipeline.reading.names import ALL_USUAL, simplify
 from gsla4rec.settings.source import Source
 
-_SEPARATORS = ",;\t| "
+_SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"  # for a single column
-_SEARCHED_BYTES = 1 << 18
+_SEARCHED_BYTES = 1 << 17
 _SEARCHED_LINES = 50
+_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$")
 
 
@@ -30,31 +33,41 @@ def find_header(data: bytes, source: Source) -> Header:
     if not data or data.isspace():
         raise InputError("It is empty, without even a header. Export it again, or leave it out.")
     settings = [source.session, source.item, source.time, source.user, source.order, source.unnest]
-    wanted = ALL_USUAL | {simplify(setting) for setting in settings if setting}
-    best, size = None, 0
-    for number, line in enumerate(_first_lines(data), 1):
-        size += len(line)
-        for separator in _SEPARATORS:
-            if names := [_RECBOLE_TYPE.sub("", name) for name in _split(line, separator)]:
-                known = sum(simplify(name) in wanted for name in names)
-                if separator == " " and (known < 2 or set(_SEPARATORS[:-1].encode()) & set(line)):
-                    continue
-                score = (known, len(names))
-                if best is None or score > best[0]:
-                    separator = separator if len(names) > 1 else _NO_SEPARATOR
-                    best = score, Header(names, separator, number, size)
-                if known >= 3 or (known == 2 and number == 1 and len(names) > 2):
-                    return best[1]
+    asked = [word for text in settings if text for word in (text, *re.findall(r"\w+", text))]
+    wanted = ALL_USUAL.union(map(simplify, asked))
+
+    def fit(header: Header) -> tuple[int, int]:
+        return sum(simplify(name) in wanted for name in header.names), len(header.names)
+
+    best = None
+    for header in _candidates(data):
+        known, fields = fit(header)
+        if header.separator == " " and known < 2:  # a title, or one column's name
+            continue
+        if known >= 3:
+            return header
+        if best is None or (known, fields) > fit(best):
+            best = header
     if best is None:
         raise InputError(f"Its first {_SEARCHED_LINES} lines are blank. Remove them.")
-    return best[1]
+    return best
+
+
+def _candidates(data: bytes) -> Iterator[Header]:
+    size = 0
+    for number, line in enumerate(_first_lines(data), 1):
+        size += len(line)
+        separators = [mark for mark in _SEPARATORS if ord(mark) in line] or [_NO_SEPARATOR, " "]
+        for separator in separators:
+            if names := [_RECBOLE_TYPE.sub("", name) for name in _split(line, separator)]:
+                yield Header(names, separator, number, size)
 
 
 def _given_header(data: bytes, names: list[str]) -> Header:
     if len(names) == 1 or not data:
         return Header(names, _NO_SEPARATOR)
     for line in _first_lines(data):
-        for separator in _SEPARATORS:
+        for separator in _SEPARATORS + " ":
             if len(_split(line, separator)) == len(names):
                 return Header(names, separator)
     raise InputError(
@@ -64,11 +77,10 @@ def _given_header(data: bytes, names: list[str]) -> Header:
 
 
 def _first_lines(data: bytes) -> list[bytes]:
-    lines = re.finditer(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", data[:_SEARCHED_BYTES])
-    return [line[0] for line, _ in zip(lines, range(_SEARCHED_LINES), strict=False)]
+    return [line[0] for line in islice(_LINE.finditer(data, 0, _SEARCHED_BYTES), _SEARCHED_LINES)]
 
 
 def _split(line: bytes, separator: str) -> list[str]:
-    text = line.decode(errors="replace").strip(" \r\n")[: csv.field_size_limit()]
+    text = line.decode(errors="replace").strip(" \r\n")
     fields = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
     return [field.strip() for field in fields]

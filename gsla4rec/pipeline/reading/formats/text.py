@@ -69,6 +69,8 @@ def _blocks(reads: Iterator[bytes]) -> Iterator[Block]:
                 f"Line {line:,} is longer than the limit of {MAX_LINE_BYTES >> 20} MiB. Write one "
                 "click or one session on each line."
             )
+        if not more and data.endswith((b"\n\n", b"\n\r\n")):
+            data = data.rstrip(b"\r\n")  # spares the last block the slow way of irregular ones
         end = _last_row_end(data) if more else len(data)
         if end:
             block = data[:end]
