@@ -1,10 +1,23 @@
 """The commands that make, read and maintain a prepared folder."""
 
-from typing import Any
+import json
+import sys
+from dataclasses import asdict
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from gsla4rec.cli import options
+from gsla4rec.artifacts import Artifacts
+from gsla4rec.cli import options, views
+from gsla4rec.errors import InputError
+from gsla4rec.progress import log, track
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyRelation
+
+folder_argument = click.argument("folder", metavar="DIR", type=options.PATH)
 
 
 @click.command()
@@ -17,10 +30,138 @@ from gsla4rec.cli import options
 @options.resource_options
 @options.json_option
 def prepare(sources: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
-    """Turn a click log into Parquet tables, ready to train on."""
+    """Turn a click log into Parquet tables, ready to train on.
+
+    SOURCE is a catalog dataset's name, or files, folders or globs. Work that --out already holds
+    is reused, so the same command also resumes a job that was stopped.
+    """
+    from gsla4rec.inspection.summary import summarize
     from gsla4rec.pipeline.prepare import prepare
 
-    options.print_json(prepare(*sources, **arguments).manifest["splits"])
+    show = options.print_json if as_json else views.print_summary
+    show(summarize(prepare(*sources, **arguments)))
 
 
-COMMANDS = [prepare]
+@click.command()
+@folder_argument
+@click.argument("table", required=False)
+@click.option("--session", metavar="RAW_ID", help="Trace one session through every stage.")
+@click.option("--length", type=int, help="With --session: the prefix to open. Default: the last.")
+@click.option("--rows", type=click.IntRange(1), help="Default: 10 of a table, 50 of a session.")
+@options.json_option
+def inspect(
+    folder: Path,
+    table: str | None,
+    session: str | None,
+    length: int | None,
+    rows: int | None,
+    as_json: bool,
+) -> None:
+    """Show the funnel and the tables, one TABLE, or one session."""
+    if session is None and length is not None:
+        raise click.UsageError("--length needs --session.")
+    if session is not None and table is not None:
+        raise click.UsageError("Give a TABLE or --session, not both.")
+    artifacts = Artifacts.load(folder)
+    if session is not None:
+        from gsla4rec.inspection.trace import trace_session
+
+        document, show = trace_session(artifacts, session, length, rows or 50), views.print_trace
+    elif table is not None:
+        from gsla4rec.inspection.table import describe_table
+
+        document, show = describe_table(artifacts, table, rows or 10), views.print_description
+    else:
+        from gsla4rec.inspection.summary import summarize
+
+        document, show = summarize(artifacts), views.print_summary
+    (options.print_json if as_json else show)(document)
+
+
+@click.command()
+@folder_argument
+@click.argument("query")
+@click.option("--rows", type=click.IntRange(1), default=100, help="The most that a table shows.")
+@click.option("--csv", "as_csv", is_flag=True, help="Print every row as CSV.")
+@options.json_option
+@click.option("--out", type=options.PATH, help="Write every row to this Parquet file.")
+def sql(folder: Path, query: str, rows: int, as_csv: bool, as_json: bool, out: Path | None) -> None:
+    """Run a DuckDB query in which every table is a view."""
+    from gsla4rec.inspection import export
+    from gsla4rec.pipeline.engine import user_query
+
+    if as_csv + as_json + (out is not None) > 1:
+        raise click.UsageError("Give only one of --csv, --json and --out.")
+    artifacts = Artifacts.load(folder)
+    with artifacts.connect() as connection, user_query():
+        result = connection.sql(query)
+        if result is None:
+            raise InputError("The query has no result. End it with a SELECT.")
+        if out:
+            log.info("Wrote %s rows to %s.", f"{export.write_parquet(result, out):,}", out)
+        elif as_csv:
+            _print_csv(result)
+        elif as_json:
+            _print_json_rows(result)
+        else:
+            first = list(islice(export.text_rows(result), rows + 1))
+            options.print_table(result.columns, first[:rows])
+            if len(first) > rows:
+                log.warning("These are the first %s rows. --csv, --json and --out give all.", rows)
+
+
+@click.command()
+@folder_argument
+@options.json_option
+def verify(folder: Path, as_json: bool) -> None:
+    """Check every table's files against their checksums."""
+    artifacts = Artifacts.load(folder)
+    parts = [part for table in artifacts.tables for part in artifacts.parts(table)]
+    damaged = [str(p.path) for p in track(parts, "verify", len(parts)) if not p.is_intact()]
+    if as_json:
+        options.print_json({"files": len(parts), "damaged": damaged})
+    elif not damaged:
+        options.print_line(f"All {len(parts):,} files match their checksums.")
+    if damaged:
+        raise InputError(
+            f"{len(damaged):,} of {len(parts):,} files are missing or damaged, first {damaged[0]}. "
+            "Run `gsla4rec prepare` again to rebuild them."
+        )
+
+
+@click.command()
+@folder_argument
+@options.json_option
+def prune(folder: Path, as_json: bool) -> None:
+    """Delete superseded outputs, except those that a running job reads."""
+    from gsla4rec.pipeline.folder import prune
+
+    pruned = prune(folder)
+    if as_json:
+        options.print_json(asdict(pruned))
+    else:
+        options.print_line(f"Removed {pruned.files:,} files, {pruned.bytes / 1e6:,.1f} MB.")
+    if pruned.in_use:
+        log.info("Some superseded files stay, because a running job reads them.")
+
+
+def _print_csv(result: "DuckDBPyRelation") -> None:
+    from gsla4rec.inspection.export import text_rows, write_csv
+
+    rows: Any = text_rows(result)
+    if sys.stdout.isatty():
+        rows = ([cell and options.printable(cell) for cell in row] for row in rows)
+    write_csv(result.columns, rows, sys.stdout)
+
+
+def _print_json_rows(result: "DuckDBPyRelation") -> None:
+    from gsla4rec.inspection.export import json_rows
+
+    before = "["
+    for row in json_rows(result):
+        sys.stdout.write(f"{before}\n{json.dumps(row)}")
+        before = ","
+    click.echo("[]" if before == "[" else "\n]")
+
+
+COMMANDS = [prepare, inspect, sql, verify, prune]

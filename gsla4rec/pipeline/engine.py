@@ -47,5 +47,7 @@ def user_query() -> Iterator[None]:
 
     try:
         yield
-    except duckdb.Error as error:
+    except (duckdb.Error, OSError) as error:
+        if getattr(error, "errno", None):  # Arrow passes on a query's fault as a bare OSError
+            raise
         raise InputError(f"The query failed. {error}") from None

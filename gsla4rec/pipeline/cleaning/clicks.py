@@ -31,6 +31,10 @@ class Clicks:
     def offsets(self) -> np.ndarray:
         return offsets_of(self.lengths)
 
+    @cached_property
+    def starts(self) -> np.ndarray:
+        return self.per_session(np.minimum, self.moments)
+
     def per_session(self, combine: np.ufunc, per_click: np.ndarray) -> np.ndarray:
         return combine.reduceat(per_click, self.offsets[:-1], dtype=np.int64)
 
@@ -63,7 +67,7 @@ class Clicks:
             {
                 "session": self.sessions,
                 "clicks": self.lengths,
-                "first_moment": self.per_session(np.minimum, self.moments),
+                "first_moment": self.starts,
                 "last_moment": self.per_session(np.maximum, self.moments),
             }
         )

@@ -20,7 +20,7 @@ def spread_events(workspace: Workspace, log: Log, groups: int, engine: str | Non
     """Deal a stretch of a long log into groups, so that each bucket has only one group to scan."""
     with connect(workspace.resources) as connection:
         for group in range(groups):
-            events = _select(connection, log, group, groups).to_arrow_reader(100_000)
+            events = bucket_events(connection, log, group, groups).to_arrow_reader(100_000)
             with pq.ParquetWriter(workspace.path("events"), events.schema) as writer:
                 for batch in events:
                     writer.write_batch(batch)
@@ -35,7 +35,7 @@ def order_bucket(
 
 def select_bucket(log: Log, bucket: int, buckets: int, resources: Resources) -> pa.Table:
     with connect(resources) as connection:
-        return _select(connection, log, bucket, buckets).to_arrow_table()
+        return bucket_events(connection, log, bucket, buckets).to_arrow_table()
 
 
 def order_clicks(events: pa.Table, recipe: str = "strict") -> Clicks:
@@ -71,7 +71,7 @@ def _moments(clicks: Clicks, recipe: str) -> np.ndarray:
     return times
 
 
-def _select(
+def bucket_events(
     connection: DuckDBPyConnection, log: Log, bucket: int, buckets: int
 ) -> DuckDBPyRelation:
     return parquet.select(connection, "bucket", **vars(log), bucket=bucket, buckets=buckets)

@@ -34,6 +34,7 @@ def write(table: pa.Table, path: Path, rows_per_group: int | None = None) -> Non
         table.combine_chunks(),  # pages follow chunks, and chunks follow the thread count
         path,
         row_group_size=rows_per_group or max(1, len(table)),
+        compression="lz4",
         use_dictionary=["item", "split", "session_length"],
         column_encoding=dict.fromkeys(_RISING & set(table.column_names), "DELTA_BINARY_PACKED"),
         write_statistics=["session_id", "split", "last_moment"],

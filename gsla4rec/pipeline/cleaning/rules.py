@@ -47,8 +47,7 @@ def judge(
 ) -> Verdict:
     """Apply each rule once. Until the vocabulary `items` is known, no item counts as unseen."""
     verdict = Verdict(_splits(clicks, cuts), np.full(len(clicks.places), KEPT, np.int8))
-    starts = clicks.per_session(np.minimum, clicks.moments)
-    period_ends = np.where(starts < cuts.valid, min(cuts.valid, cuts.test), cuts.test)
+    period_ends = np.where(clicks.starts < cuts.valid, min(cuts.valid, cuts.test), cuts.test)
     is_test = clicks.per_click(verdict.splits == TEST)
 
     def lengths() -> np.ndarray:
@@ -78,14 +77,13 @@ def look_up(clicks: Clicks, by_item: Part, column: str) -> np.ndarray:
 
 
 def _splits(clicks: Clicks, cuts: Cuts) -> np.ndarray:
-    starts = clicks.per_session(np.minimum, clicks.moments)
-    is_valid = starts >= cuts.valid
+    is_valid = clicks.starts >= cuts.valid
     if cuts.random_valid:
         with connect(Resources(threads=1)) as connection:
             connection.register("sessions", pa.table({"session": clicks.sessions}))
             draws = connection.execute(query("cleaning/random_draw.sql"), {"seed": str(cuts.seed)})
             is_valid = draws.fetchnumpy()["draw"] < cuts.random_valid
-    return np.select([starts >= cuts.test, is_valid], [TEST, VALID], TRAIN).astype(np.int8)
+    return np.select([clicks.starts >= cuts.test, is_valid], [TEST, VALID], TRAIN).astype(np.int8)
 
 
 def _repeats(clicks: Clicks, kept: np.ndarray) -> np.ndarray:

@@ -6,4 +6,4 @@ SELECT
     "order",
     $first_place + file_index::BIGINT * $places_per_file + row AS row
 FROM read_parquet($files, hive_partitioning = false)
-WHERE $buckets = 1 OR hash(session) % $buckets = $bucket
+WHERE hash(session) % $buckets::UBIGINT = $bucket::UBIGINT

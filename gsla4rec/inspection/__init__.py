@@ -1,0 +1,1 @@
+"""Looks inside a prepared folder. Each view is a plain document, for JSON or for printing."""

@@ -1,0 +1,61 @@
+"""A query's result as text, JSON, CSV or Parquet. Each streams."""
+
+import csv
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any
+
+from duckdb import DuckDBPyRelation
+
+from gsla4rec.errors import InputError
+from gsla4rec.files import atomic
+
+_OURS = b"gsla4rec"  # a key in the metadata of the Parquet files that may be replaced
+_FORMULA = re.compile(r"(?!-\d+(\.\d+)?(e[-+]?\d+)?\Z)\s*[-=+@]|[\t\r]")
+
+
+def text_rows(result: DuckDBPyRelation) -> Iterator[tuple[str | None, ...]]:
+    return _rows(result.project("COLUMNS(*)::VARCHAR"))
+
+
+def json_rows(result: DuckDBPyRelation) -> Iterator[dict[str, Any]]:
+    """NaN and infinity, which JSON lacks, become null."""
+    documents = result.query("result_row", "SELECT to_json(result_row) FROM result_row")
+    return (json.loads(text, parse_constant=lambda _: None) for (text,) in _rows(documents))
+
+
+def write_csv(header: Iterable[str], rows: Iterable[Iterable[str | None]], stream: IO[str]) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    writer = csv.writer(stream)
+    for block in ([header], rows):
+        writer.writerows(
+            [f"'{cell}" if cell and _FORMULA.match(cell) else cell for cell in row] for row in block
+        )
+
+
+def write_parquet(result: DuckDBPyRelation, path: Path) -> int:
+    """Write `result` to a new file, or over an earlier result, and return its rows."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    is_free = not path.exists()
+    with suppress(OSError, pa.ArrowInvalid):
+        is_free = _OURS in (pq.read_schema(path).metadata or {})
+    if not is_free:
+        raise InputError(f"{path} exists, and is not an earlier result. Name another file.")
+    if not path.parent.is_dir():
+        raise InputError(f"The folder {path.parent} does not exist. Create it first.")
+    batches = result.to_arrow_reader(100_000)
+    with atomic(path) as temporary:
+        with pq.ParquetWriter(temporary, batches.schema.with_metadata({_OURS: ""})) as writer:
+            for batch in batches:
+                writer.write_batch(batch)
+        return pq.read_metadata(temporary).num_rows
+
+
+def _rows(result: DuckDBPyRelation) -> Iterator[tuple[Any, ...]]:
+    for batch in result.to_arrow_reader(10_000):
+        yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)

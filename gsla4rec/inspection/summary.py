@@ -1,0 +1,20 @@
+"""A prepared folder at a glance, from its manifest alone."""
+
+from typing import Any
+
+from gsla4rec.artifacts import Artifacts
+from gsla4rec.catalog import table_specs
+
+
+def summarize(artifacts: Artifacts) -> dict[str, Any]:
+    manifest, specs = artifacts.manifest, table_specs()
+    shown = ("dataset", "preset", "columns", "funnel", "splits", "unseen_test_share")
+    tables = {
+        name: {
+            "grain": specs[name].grain if name in specs else None,
+            "files": len(table["files"]),
+            **{key: table[key] for key in ("rows", "bytes", "seconds")},
+        }
+        for name, table in manifest["tables"].items()
+    }
+    return {key: manifest[key] for key in shown} | {"tables": tables}
