@@ -35,6 +35,18 @@ def check_same_columns(outputs: Mapping[Input, Output]) -> None:
         raise InputError(f"{first}, but {second}. Give all files of a log the same columns.")
 
 
+def check_same_id_spelling(outputs: Mapping[Input, Output]) -> None:
+    """pandas writes 7 as 7.0 in a file where one id is missing, and as 7 in the others."""
+    for role in ("session", "item"):
+        files = {output.notes["float_ids"].get(role): file for file, output in outputs.items()}
+        if True in files and False in files:
+            raise InputError(
+                f"{files[True].label} writes {role} ids like 7.0 and {files[False].label} does "
+                "not, so one id would count as two. Export the ids as text, or name the column "
+                "as regexp_replace(column, '[.]0$', '')."
+            )
+
+
 def check_no_copies(outputs: Mapping[Input, Output]) -> None:
     """A file beside its copy, or its gzipped twin, would count every click twice."""
     seen: dict[tuple[Any, ...], Input] = {}

@@ -1,17 +1,18 @@
 """Sorts raw rows into events, rejects, and rows that the user's filter leaves out."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gsla4rec.pipeline.reading.columns import Column
 from gsla4rec.pipeline.reading.expressions import Expression
 from gsla4rec.pipeline.reading.formats.log import Rows
 from gsla4rec.pipeline.reading.ids import is_rounded, to_ids, to_text
 from gsla4rec.pipeline.reading.lists import expand
-from gsla4rec.pipeline.reading.roles import Column, Roles
+from gsla4rec.pipeline.reading.roles import Roles
 from gsla4rec.pipeline.reading.schemas import EVENTS, ORDER, REJECTS, TIME
 from gsla4rec.pipeline.reading.times import Times, read_order, read_times
 from gsla4rec.settings.source import Source
@@ -23,7 +24,7 @@ class Clicks:
     rejects: pa.Table
     read: int
     dropped: Counter[str]
-    day_order: dict[str, str] = field(default_factory=dict)
+    day_order: dict[str, str]  # see `Times`
 
 
 class ClickReader:
@@ -87,14 +88,7 @@ class ClickReader:
         value = self._values[key]
         if isinstance(value, Expression):
             return value.evaluate(rows.table).combine_chunks()
-        column = rows.table[value.path[0]]
-        for name in value.path[1:]:
-            column = pc.struct_field(column, [name])
-        if pa.types.is_dictionary(column.type):
-            column = column.cast(column.type.value_type)
-        if column.type in (pa.large_string(), pa.string_view()):
-            column = column.cast(pa.string())
-        return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+        return value.values_in(rows.table)
 
     def _one_session_a_row(self, rows: Rows) -> pa.Array:
         return pc.binary_join_element_wise(self._name, to_text(pa.array(rows.lines)), ":")

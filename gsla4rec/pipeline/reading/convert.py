@@ -14,6 +14,7 @@ from gsla4rec.errors import InputError
 from gsla4rec.pipeline.reading.clicks import ClickReader, Clicks
 from gsla4rec.pipeline.reading.formats import open_log
 from gsla4rec.pipeline.reading.formats.log import Log
+from gsla4rec.pipeline.reading.ids import look_like_floats, to_text
 from gsla4rec.pipeline.reading.inputs import Input
 from gsla4rec.pipeline.reading.roles import choose_roles
 from gsla4rec.pipeline.reading.schemas import write_events
@@ -36,7 +37,7 @@ def convert_input(workspace: Workspace, file: Input, source: Source) -> dict[str
 
 def _convert(workspace: Workspace, file: Input, source: Source) -> dict[str, Any]:
     log = open_log(file.path, source)
-    roles = choose_roles(log.schema, source, lambda: _first_row(open_log(file.path, source)))
+    roles = choose_roles(log.schema, source, lambda: _first_row(log))
     reader = ClickReader(file.name, roles, source)
     columns = reader.columns() or log.schema.names[:1]
 
@@ -47,15 +48,17 @@ def _convert(workspace: Workspace, file: Input, source: Source) -> dict[str, Any
 
     jobs = ((piece, workspace.path("events")) for piece in log.pieces(columns))
     read, dropped, day_order = 0, Counter[str](), dict[str, str]()
-    rejected, first_reject = 0, None
+    rejected, first_reject, float_ids = 0, None, dict[str, bool]()
     for clicks in _map_in_order(convert_piece, jobs, workspace.resources.threads):
         read += clicks.read
         dropped += clicks.dropped
         day_order = clicks.day_order | day_order
+        if len(clicks.events) and not float_ids:
+            float_ids = {key: look_like_floats(clicks.events[key]) for key in ("session", "item")}
         if len(clicks.rejects):
             pq.write_table(clicks.rejects, workspace.path("rejects"))
             rejected += len(clicks.rejects)
-            first_reject = first_reject or _first(clicks.rejects)
+            first_reject = first_reject or clicks.rejects[:1].to_pylist()[0]
     return {
         "columns": {role: str(value) for role, value in roles.chosen.items()},
         "read": read,
@@ -63,18 +66,18 @@ def _convert(workspace: Workspace, file: Input, source: Source) -> dict[str, Any
         "rejected": rejected,
         "first_reject": first_reject,
         "day_order": day_order,
+        "float_ids": float_ids,
     }
 
 
 def _first_row(log: Log) -> dict[str, Any]:
-    """The text values in the log's first row."""
-    names = [field.name for field in log.schema if "string" in str(field.type)]
+    """The log's first row, without its nested and its nameless columns."""
+    names = [field.name for field in log.schema if not pa.types.is_nested(field.type)]
     names = [name for name in names if name and log.schema.names.count(name) == 1]
-    return _first(log.parse(next(log.pieces(names)), names).table.select(names)) if names else {}
-
-
-def _first(table: pa.Table) -> dict[str, Any]:
-    return next(iter(table[:1].to_pylist()), {})
+    if not names:
+        return {}
+    row = log.parse(next(log.pieces(names)), names).table[:1]
+    return {name: to_text(row[name].combine_chunks())[0].as_py() for name in names if len(row)}
 
 
 def _map_in_order(function: Callable[[T], R], jobs: Iterable[T], threads: int) -> Iterator[R]:

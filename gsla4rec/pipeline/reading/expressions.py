@@ -10,9 +10,9 @@ import duckdb
 import pyarrow as pa
 
 from gsla4rec.errors import InputError
+from gsla4rec.pipeline.reading.columns import Column
 from gsla4rec.pipeline.reading.database import select
 from gsla4rec.pipeline.reading.names import simplify
-from gsla4rec.pipeline.reading.roles import Column
 
 _NAME = r'(?:[^\W\d]\w*|"(?:[^"]|"")+")'
 _STRING = r"'(?:[^']|'')*'"
@@ -30,9 +30,11 @@ _NEEDS_CAST = {
     r"@\s*(?:=|!=|<>|(?:not\s+)?in\s*\()\s*-?\d|\d\s*(?:=|!=|<>)\s*@": (_NUMBER,),
     r'@\s*[<>]=?\s*[\w"]': _TYPES,
 }
+_COMPARED_WITH_TEXT = re.compile(r"\s*(?:=|!=|<>|(?:not\s+)?in\s*\()\s*'", re.IGNORECASE)
 _CHANGING = re.compile(r"\b(?:(?:now|today|random|uuid)\s*\(|current_(?:date|time))", re.IGNORECASE)
 _MISSING = "('', 'na', 'n/a', 'nan', 'null', 'none', '\\n')"
 _MAX_ATTEMPTS = 1000
+_MAX_KEYWORDS = 200  # a column with more distinct values holds ids
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class Expression:
         return [column.path[0] for _, column in self._mentions()]
 
     def evaluate(self, table: pa.Table) -> pa.ChunkedArray:
+        self._refuse_near_misses(table)
         try:
             return select(f"SELECT {_bind(self, table.schema)} FROM piece", table)[0]
         except (duckdb.ProgrammingError, duckdb.DataError, duckdb.PermissionException) as error:
@@ -59,7 +62,7 @@ class Expression:
 
     def spellings(self) -> Iterator[str]:
         """The expression with the casts that it needs, then with one more, two more and so on."""
-        texts = [(token, c) for token, c in self._mentions() if str(c.type).endswith("string")]
+        texts = [(token, c) for token, c in self._mentions() if c.is_text]
         needed = {
             column: types
             for pattern, types in reversed(_NEEDS_CAST.items())
@@ -72,6 +75,20 @@ class Expression:
                 options = needed | dict.fromkeys(more, _TYPES)
                 for types in product(*options.values()):
                     yield self._spell(dict(zip(options, types, strict=True)))
+
+    def _refuse_near_misses(self, table: pa.Table) -> None:
+        """With type = 'view', a few rows typed as View would be left out unnoticed."""
+        literals = {text[1:-1] for text in re.findall(_STRING, self.text)}
+        words = {simplify(text): text for text in sorted(literals) if text[:1].isalpha()}
+        for token, column in self._mentions():
+            if words and column.is_text and _COMPARED_WITH_TEXT.match(self.text, token.end()):
+                for value in column.values_in(table).unique()[:_MAX_KEYWORDS].to_pylist():
+                    if value and value not in literals and (word := words.get(simplify(value))):
+                        raise InputError(
+                            f"source.{self.key} names '{word}', but '{column}' also holds "
+                            f"{value!r}. Name that spelling too, to keep it or to leave it out, "
+                            f"or compare lower({token[0]})."
+                        )
 
     def _spell(self, casts: dict[Column, str]) -> str:
         sql = self.text

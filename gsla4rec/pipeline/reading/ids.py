@@ -1,5 +1,6 @@
 """Turns a column of any type into ids, which are text."""
 
+import re
 from contextlib import suppress
 
 import numpy as np
@@ -41,6 +42,11 @@ def is_rounded(text: pa.Array) -> np.ndarray:
         return np.zeros(len(text), bool)
     rounded = pc.match_substring_regex(text, _SPREADSHEET_NUMBER)
     return rounded.fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def look_like_floats(ids: pa.ChunkedArray) -> bool:
+    """Whether the first ids are all written like 7.0."""
+    return all(re.fullmatch(r"\d+\.0", text) for text in ids[:20].to_pylist())
 
 
 def _whole_numbers(column: pa.Array, role: str) -> pa.Array:

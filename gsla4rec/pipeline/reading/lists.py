@@ -6,12 +6,9 @@ import pyarrow.compute as pc
 
 from gsla4rec.errors import InputError
 from gsla4rec.pipeline.engine import query
+from gsla4rec.pipeline.reading.columns import is_list
 from gsla4rec.pipeline.reading.database import select
 from gsla4rec.pipeline.reading.formats.log import Rows
-
-
-def is_list(kind: pa.DataType) -> bool:
-    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
 def expand(rows: Rows, names: list[str]) -> Rows:

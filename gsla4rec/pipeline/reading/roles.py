@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from gsla4rec.errors import InputError, suggest
-from gsla4rec.pipeline.reading.lists import is_list
+from gsla4rec.pipeline.reading.columns import Column, is_list, with_fields
 from gsla4rec.pipeline.reading.names import (
     ITEM_LISTS,
     ORDER_WITHOUT_TIME,
@@ -19,17 +19,9 @@ from gsla4rec.settings.source import Source
 
 NONE = "none"  # as in --time none
 
-_TIME_LIKE = re.compile(r"(?i:time|date|(\b|_)(at|on|ts|when)$)")
+_TIME_LIKE = re.compile(r"time|date|epoch|(\b|_)(at|on|ts|when)$", re.IGNORECASE)
+_EPOCH = re.compile(r"1[2-9]\d{8}(\d{3})?(\.\d+)?")
 _DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?\b|\d\d?[-/.]\d\d?[-/.]\d{4}\b")
-
-
-@dataclass(frozen=True)
-class Column:
-    path: tuple[str, ...]  # a column's name, then those of nested fields
-    type: pa.DataType
-
-    def __str__(self) -> str:
-        return ".".join(self.path)
 
 
 @dataclass(frozen=True)
@@ -45,11 +37,11 @@ def choose_roles(schema: pa.Schema, source: Source, first_row: Callable[[], dict
     columns = [
         column
         for field in schema
-        for column in _nested((field.name,), field.type, expand=field.name in unnest)
+        for column in with_fields((field.name,), field.type, expand=field.name in unnest)
     ]
 
     def choose(role: str, usual: Collection[str]) -> Column | str | None:
-        if (setting := getattr(source, role)) is not None:
+        if setting := getattr(source, role):
             return None if setting.lower() == NONE else _named(setting, columns, role)
         flat = [column for column in columns if not pa.types.is_struct(column.type)]
         return _only([column for column in flat if _is_usual(column, usual)], role)
@@ -67,7 +59,7 @@ def choose_roles(schema: pa.Schema, source: Source, first_row: Callable[[], dict
             raise _missing("session", columns, "Name it with --session, or a user's with --user")
     chosen["time"] = choose("time", USUAL["time"])
     chosen["order"] = choose("order", USUAL["order"] if chosen["time"] else ORDER_WITHOUT_TIME)
-    if chosen["time"] is None and source.time is None:
+    if chosen["time"] is None and not source.time:
         _refuse_unnamed_time([c for c in columns if c not in chosen.values()], first_row())
     if chosen.get("user") and not chosen["time"]:
         raise InputError(
@@ -98,7 +90,7 @@ def _lists_to_expand(schema: pa.Schema, source: Source) -> list[str]:
         str(column)
         for column in columns
         if is_list(column.type)
-        and any(_is_usual(inner, wanted) for inner in _nested(column.path, column.type, True))
+        and any(_is_usual(inner, wanted) for inner in with_fields(column.path, column.type, True))
     ][:1]
 
 
@@ -106,13 +98,6 @@ def _holds_many(column: Column) -> bool:
     """A list, or text that its plural name shows to be one."""
     plural = simplify(str(column)) in ITEM_LISTS | TIME_LISTS
     return len(column.path) == 1 and (is_list(column.type) or plural)
-
-
-def _nested(path: tuple[str, ...], kind: pa.DataType, expand: bool = False) -> list[Column]:
-    if expand and is_list(kind):
-        kind = kind.value_type
-    fields = list(kind) if pa.types.is_struct(kind) else []
-    return [Column(path, kind), *(c for f in fields for c in _nested((*path, f.name), f.type))]
 
 
 def _is_usual(column: Column, names: Collection[str]) -> bool:
@@ -152,12 +137,9 @@ def _only(matches: list[Column], role: str) -> Column | None:
 def _refuse_unnamed_time(columns: list[Column], first_row: dict) -> None:
     """A log with a time under an unusual name must not be taken for one in click order."""
     for column in columns:
-        value = str(first_row.get(str(column)))
-        if (
-            pa.types.is_temporal(column.type)
-            or _TIME_LIKE.search(str(column))
-            or _DATE.match(value)
-        ):
+        name, value = str(column), str(first_row.get(str(column)))
+        is_epoch = _EPOCH.fullmatch(value) and not simplify(name).endswith("id")
+        if _TIME_LIKE.search(name) or _DATE.match(value) or is_epoch:
             raise InputError(
                 f"No column has a usual name for the time, but '{column}' may hold it. Add "
                 f"--time '{column}', or --time {NONE} if the rows are in click order."
@@ -173,4 +155,5 @@ def _missing(role: str, columns: list[Column], advice: str) -> InputError:
 
 def _listing(columns: list[Column]) -> str:
     names = [str(column)[:60] for column in columns]
+    names = [name if name.isprintable() else repr(name) for name in names]
     return ", ".join(names[:40]) + (", ..." if len(names) > 40 else "")

@@ -9,7 +9,7 @@ from typing import Any
 
 from gsla4rec.artifacts import Part
 from gsla4rec.errors import InputError
-from gsla4rec.pipeline.reading.checks import check_no_copies, check_rejects, check_same_columns
+from gsla4rec.pipeline.reading import checks
 from gsla4rec.pipeline.reading.inputs import Input, find_inputs
 from gsla4rec.pipeline.reading.time_formats import MONTH_FIRST, check_time_format, settle_day_order
 from gsla4rec.pipeline.store import Output, Stage, Store, parts_of
@@ -19,7 +19,7 @@ _QUERIES = ("json_records", "json_structure", "patterned_times", "text_lists", "
 CONVERT = Stage(
     "events",
     "gsla4rec.pipeline.reading.convert:convert_input",
-    version=1,
+    version=2,
     sql=tuple(f"reading/{name}.sql" for name in _QUERIES),
 )
 CUT_SESSIONS = Stage(
@@ -60,9 +60,10 @@ def read_events(store: Store, source: Source, frames: Sequence[Any] = ()) -> Eve
 
 def _read(store: Store, source: Source, inputs: list[Input]) -> Events:
     converted = _convert(store, source, inputs)
-    check_same_columns(converted)
-    check_rejects(converted, source.max_rejected)
-    check_no_copies(converted)
+    checks.check_same_columns(converted)
+    checks.check_same_id_spelling(converted)
+    checks.check_rejects(converted, source.max_rejected)
+    checks.check_no_copies(converted)
 
     chosen = converted[inputs[0]].notes["columns"]
     outputs = list(converted.values())

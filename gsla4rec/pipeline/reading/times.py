@@ -94,7 +94,8 @@ def _from_numbers(
     if time_format == SPREADSHEET:
         # A spreadsheet keeps milliseconds: the digits beyond are noise from its division.
         days = whole - _SPREADSHEET_1970 + (0 if billionths is None else billionths / 1e9)
-        whole, billionths, time_format = np.rint(days * 86_400e3).astype(np.int64), None, "ms"
+        whole = np.rint(days.clip(-1e9, 1e9) * 86_400e3).astype(np.int64)
+        billionths, time_format = None, "ms"
     size = np.abs(whole)
     if time_format in UNITS:
         unit = np.int64(UNITS[time_format])

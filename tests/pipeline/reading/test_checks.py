@@ -42,3 +42,9 @@ def test_a_copy_of_a_file_is_not_counted_twice(refusal, write):
 def test_files_that_disagree_on_a_role_are_refused(refusal, write):
     paths = [write("1.csv", GOOD), write("2.csv", "session,item\n1,a\n")]
     assert "time 'time', but 2.csv has" in refusal(path=paths)
+
+
+def test_ids_that_one_file_writes_as_floats_are_refused(read, refusal, write):
+    paths = [write("1.csv", "session,item\n1,7\n"), write("2.csv", "session,item\n2,7.0\n")]
+    assert "2.csv writes item ids like 7.0" in refusal(path=paths)
+    assert read(path=paths, item="regexp_replace(item, '[.]0$', '')").items == ["7", "7"]

@@ -50,3 +50,10 @@ def test_a_faulty_filter_is_named(refusal, where, cause):
     message = refusal(LOG, time="none", where=where)
     assert "source.where" in message
     assert cause in message
+
+
+def test_a_keyword_in_another_spelling_is_not_left_out_unnoticed(read, refusal):
+    log = "session,item,type\n1,a,view\n1,b,View\n1,c,cart\n"
+    assert "also holds 'View'" in refusal(log, where="type = 'view'")
+    assert read(log, where="lower(type) = 'view'").items == ["a", "b"]
+    assert read(log, where="type = 'view' AND type <> 'View'").items == ["a"]

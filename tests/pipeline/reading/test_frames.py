@@ -8,6 +8,7 @@ import pytest
 DATA = {"session": [1, 1], "item": ["007", "7"], "time": [1710428966, 1710428967]}
 FRAMES = {
     "arrow": pa.table(DATA),
+    "arrow views": pa.table(DATA | {"item": pa.array(DATA["item"], pa.string_view())}),
     "polars": pl.DataFrame(DATA),
     "polars lazy": pl.LazyFrame(DATA).with_columns(pl.col("item").cast(pl.Categorical)),
     "polars lists": pl.DataFrame(DATA).group_by("session").agg("item", "time"),

@@ -44,3 +44,7 @@ def test_one_array_of_objects_reads_like_lines(read):
 )
 def test_a_file_without_objects_is_refused(write, refusal, content, cause):
     assert cause in refusal(path=write("log.JSONL", content))
+
+
+def test_keys_that_differ_only_in_case_do_no_harm(read):
+    assert read('{"session": 1, "item": 2, "Referer": "a", "referer": "b"}').items == ["2"]

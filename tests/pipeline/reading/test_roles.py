@@ -1,3 +1,5 @@
+from datetime import date
+
 import pytest
 
 
@@ -36,8 +38,9 @@ def test_a_doubtful_choice_is_left_to_the_user(refusal, header, source, expected
     assert expected in refusal(f"{header}\n1,2,3\n", **source)
 
 
-def test_dates_under_an_unusual_name_are_not_overlooked(read, refusal):
-    log = "session,item,wann\n1,a,2024-03-14\n"
+@pytest.mark.parametrize("time", ["2024-03-14", 1710428966, date(2024, 3, 14)])
+def test_times_under_an_unusual_name_are_not_overlooked(read, refusal, time):
+    log = {"session": [1], "item": ["a"], "wann": [time]}
     assert "'wann' may hold it" in refusal(log)
     assert read(log, time="none").times == [None]
 

@@ -68,7 +68,8 @@ def _array_as_lines(block: Block) -> Block:
 
 def _with_text_leaves(structure: Any) -> Any:
     if isinstance(structure, dict) and structure:
-        return {key: _with_text_leaves(value) for key, value in structure.items() if key}
+        keys = {key.lower(): key for key in reversed(structure) if key}  # DuckDB ignores case
+        return {key: _with_text_leaves(structure[key]) for key in reversed(keys.values())}
     if isinstance(structure, list):
         return [_with_text_leaves(structure[0])]
     return "VARCHAR"

@@ -7,6 +7,8 @@ from typing import Any, Protocol
 import numpy as np
 import pyarrow as pa
 
+from gsla4rec.errors import InputError
+
 PIECE_ROWS = 1 << 19
 
 
@@ -21,7 +23,15 @@ class Log(Protocol):
     schema: pa.Schema
 
     def pieces(self, columns: list[str]) -> Iterator[Any]:
-        """The file in order. Where it is cut depends on its content alone."""
+        """The file in order. Where it is cut depends on its content alone.
+
+        The first piece may be asked for again, as long as no later one was.
+        """
 
     def parse(self, piece: Any, columns: list[str]) -> Rows:
         """One piece's rows. Pieces may be parsed at the same time."""
+
+
+def damaged(error: Exception) -> InputError:
+    reason = " ".join(str(error).split()) or type(error).__name__
+    return InputError(f"It is cut short or damaged ({reason}). Fetch it again.")

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from gsla4rec.errors import InputError
-from gsla4rec.pipeline.reading.formats.log import Rows
+from gsla4rec.pipeline.reading.formats.log import Rows, damaged
 
 
 class PickledLog:
@@ -18,9 +18,12 @@ class PickledLog:
     def __init__(self, path: Path) -> None:
         with path.open("rb") as file:
             try:
-                self._sessions = _sessions_in(_PlainData(file, encoding="utf-8").load())
-            except (pickle.UnpicklingError, EOFError, ValueError) as error:
-                raise InputError(f"It is cut short or damaged ({error}). Fetch it again.") from None
+                content = _PlainData(file, encoding="utf-8").load()
+            except InputError:
+                raise
+            except Exception as error:  # a damaged pickle can raise nearly anything
+                raise damaged(error) from None
+        self._sessions = _sessions_in(content)
 
     def pieces(self, columns: list[str]) -> Iterator[list[Any]]:
         yield self._sessions

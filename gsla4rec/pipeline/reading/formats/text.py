@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from gsla4rec.errors import InputError
+from gsla4rec.pipeline.reading.formats.log import damaged
 
 BLOCK_BYTES = 16 << 20
 MAX_LINE_BYTES = 16 << 20
@@ -53,10 +54,10 @@ def _read(path: Path, encoding: str) -> Iterator[bytes]:
                 yield data
         except LookupError:
             raise InputError(f"source.encoding '{encoding}' is unknown. Try cp1252.") from None
-        except UnicodeError:
+        except ValueError:
             raise InputError(f"This is not {encoding} text. {_ENCODING_ADVICE}") from None
         except OSError as error:
-            raise InputError(f"It is cut short or damaged ({error}). Fetch it again.") from None
+            raise damaged(error) from None
 
 
 def _blocks(reads: Iterator[bytes]) -> Iterator[Block]:
