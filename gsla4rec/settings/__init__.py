@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from gsla4rec.errors import InputError, suggest
 from gsla4rec.settings.cleaning import Clean, Split
-from gsla4rec.settings.samples import Neighbors, Prefixes
+from gsla4rec.settings.samples import Evidence, Neighbors, Prefixes
 from gsla4rec.settings.source import Source
 from gsla4rec.settings.training import Model, Train
 
@@ -22,6 +22,7 @@ class Settings:
     split: Split = field(default_factory=Split)
     prefixes: Prefixes = field(default_factory=Prefixes)
     neighbors: Neighbors = field(default_factory=Neighbors)
+    evidence: Evidence = field(default_factory=Evidence)
     model: Model = field(default_factory=Model)
     train: Train = field(default_factory=Train)
 

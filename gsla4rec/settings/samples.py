@@ -17,3 +17,10 @@ class Neighbors(Section):
     threshold: Share = 0.0
     rank_by: Literal["jaccard", "overlap"] = "jaccard"
     hops: Annotated[int, Range(1, 3)] = 1
+
+
+@dataclass(frozen=True)
+class Evidence(Section):
+    sessions_per_item: Annotated[int, Range(1, 10_000)] = 500
+    neighbors: Annotated[int, Range(1, 10_000)] = 200
+    candidates: Annotated[int, Range(1, 1000)] = 100

@@ -1,0 +1,112 @@
+"""The stage functions that run the kernels: Parquet in, Parquet out."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from gsla4rec.artifacts import Part
+from gsla4rec.pipeline.samples.evidence import gather_evidence
+from gsla4rec.pipeline.samples.graphs import build_graphs
+from gsla4rec.pipeline.samples.history import shared_history
+from gsla4rec.pipeline.samples.popularity import measure_popularity
+from gsla4rec.pipeline.samples.search import search_neighbors
+from gsla4rec.pipeline.samples.writing import write_blocks
+from gsla4rec.pipeline.store import Workspace
+from gsla4rec.ragged import Ragged
+from gsla4rec.settings.samples import Evidence, Neighbors
+from gsla4rec.signals import GROUP_SAMPLES
+
+BLOCK_NEIGHBORS = 2**20
+KEY = ["session_id", "length"]
+
+
+def write_neighbors(
+    workspace: Workspace,
+    prefixes: Part,
+    sessions: Sequence[Part],
+    n_items: int,
+    settings: Neighbors,
+) -> None:
+    history = shared_history(sessions, n_items)
+
+    def search(samples: pa.Table) -> pa.Table:
+        # Held-out sessions come after their whole history, so one rule serves every split.
+        before = samples["session_id"].to_numpy()
+        found = search_neighbors(history, Ragged.from_arrow(samples["prefix"]), before, settings)
+        return _with(samples.select(KEY), {k: v.to_arrow() for k, v in found._asdict().items()})
+
+    samples = pq.read_table(prefixes.path, columns=[*KEY, "prefix"])
+    write_blocks(
+        workspace.path("neighbors", prefixes.split),
+        map(search, _blocks(samples, BLOCK_NEIGHBORS // settings.top)),
+    )
+
+
+def write_shard(
+    workspace: Workspace,
+    prefixes: Part,
+    neighbors: Part,
+    sessions: Sequence[Part],
+    n_items: int,
+    hops: int,
+) -> None:
+    history = shared_history(sessions, n_items)
+
+    def build(samples: pa.Table) -> pa.Table:
+        prefix, found = map(Ragged.from_arrow, (samples["prefix"], samples["neighbor_ids"]))
+        return _with(
+            samples.drop_columns(["prefix", "neighbor_ids"]),
+            build_graphs(history, prefix, found, hops),
+        )
+
+    samples = pq.read_table(prefixes.path, columns=[*KEY, "target", "prefix", "pauses"])
+    samples = _with(samples, pq.read_table(neighbors.path, columns=["neighbor_ids"]))
+    if prefixes.split == "train":
+        # RandomState's stream is frozen, so the bytes outlive numpy's releases.
+        shuffler = np.random.RandomState(samples["session_id"][0].as_py())
+        samples = samples.take(shuffler.permutation(len(samples)))
+    write_blocks(
+        workspace.path("shards", prefixes.split),
+        map(build, _blocks(samples, 16 * GROUP_SAMPLES)),
+        GROUP_SAMPLES,
+    )
+
+
+def write_evidence(
+    workspace: Workspace,
+    prefixes: Part,
+    sessions: Sequence[Part],
+    n_items: int,
+    settings: Evidence,
+) -> None:
+    history = shared_history(sessions, n_items)
+
+    def gather(samples: pa.Table) -> pa.Table:
+        counts, columns = gather_evidence(history, Ragged.from_arrow(samples["prefix"]), settings)
+        return pa.table({name: samples[name].to_numpy().repeat(counts) for name in KEY} | columns)
+
+    samples = pq.read_table(prefixes.path, columns=[*KEY, "prefix"])
+    write_blocks(
+        workspace.path("evidence", prefixes.split),
+        map(gather, _blocks(samples, GROUP_SAMPLES)),
+        group_rows=2**26,  # a block is never cut in two
+    )
+
+
+def write_popularity(
+    workspace: Workspace, split: str, sessions: Sequence[Part], n_items: int
+) -> None:
+    columns = measure_popularity(shared_history(sessions, n_items))
+    table = pa.table({"split": pa.repeat(split, n_items)} | columns)
+    write_blocks(workspace.path("popularity", split), [table])
+
+
+def _blocks(table: pa.Table, rows: int) -> Iterator[pa.Table]:
+    return (table.slice(start, rows) for start in range(0, len(table), rows))
+
+
+def _with(table: pa.Table, columns: dict[str, pa.Array] | pa.Table) -> pa.Table:
+    added = pa.table(columns)
+    return pa.table(table.columns + added.columns, table.column_names + added.column_names)
