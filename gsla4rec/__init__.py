@@ -1,1 +1,50 @@
-"""Turn click logs into a next-item recommender."""
+"""Turn click logs into a next-item recommender.
+
+Each name is imported on first use, so that preparing never loads torch, and training never loads
+DuckDB, Polars or numba.
+"""
+
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
+
+from gsla4rec.errors import InputError
+
+if TYPE_CHECKING:
+    from gsla4rec.artifacts import Artifacts
+    from gsla4rec.job import run
+    from gsla4rec.model.evaluation import evaluate
+    from gsla4rec.model.run import Run
+    from gsla4rec.model.training import train
+    from gsla4rec.pipeline.prepare import prepare
+    from gsla4rec.serving.recommender import Recommender
+
+    load = Artifacts.load
+
+_HOMES = {
+    "Artifacts": "artifacts:Artifacts",
+    "Recommender": "serving.recommender:Recommender",
+    "Run": "model.run:Run",
+    "evaluate": "model.evaluation:evaluate",
+    "load": "artifacts:Artifacts.load",
+    "prepare": "pipeline.prepare:prepare",
+    "run": "job:run",
+    "train": "model.training:train",
+}
+
+__all__ = [
+    "Artifacts",
+    "InputError",
+    "Recommender",
+    "Run",
+    "evaluate",
+    "load",
+    "prepare",
+    "run",
+    "train",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gsla4rec' has no attribute '{name}'")
+    return resolve_name(f"gsla4rec.{_HOMES[name]}")

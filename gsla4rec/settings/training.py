@@ -1,16 +1,38 @@
-"""The model's shape, and how it is trained."""
+"""The model's shape, and how it is trained. docs/model.md explains each key."""
 
 from dataclasses import dataclass
+from typing import Annotated, Literal
 
-from gsla4rec.settings.section import Count, Section
+from gsla4rec.settings.section import Count, Range, Section, Share
+
+Rate = Annotated[float, Range(0)]
 
 
 @dataclass(frozen=True)
 class Model(Section):
-    dim: Count = 100
+    architecture: Literal["residual", "paper"] = "residual"
+    dim: Annotated[int, Range(1, 2048)] = 96
+    session_graph: bool = True
+    neighbor_graph: bool = True
+    aggregation: Literal["sum", "mean", "concat"] = "sum"
+    attention: bool = True
+    slots: Annotated[int, Range(0, 256)] = 3
+    forget_gate: bool = True
+    dropout: Annotated[float, Range(0, 0.95)] = 0.15
+    rescorer: bool = True
 
 
 @dataclass(frozen=True)
 class Train(Section):
-    epochs: Count = 6
-    seed: int = 0
+    seed: Annotated[int, Range(0, 2**63 - 1)] = 0
+    epochs: Count | None = None  # None: sized to the data
+    batch_size: Count | None = None  # likewise
+    patience: Count = 3
+    softmax: Literal["sampled", "full"] = "sampled"
+    negatives: Count = 2048
+    learning_rate: Rate = 3e-3
+    item_learning_rate: Rate = 0.2
+    schedule: Literal["linear", "step"] = "linear"
+    l2: Share = 0.0
+    refit: bool = True
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"

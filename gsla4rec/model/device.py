@@ -1,0 +1,72 @@
+"""Where the model runs, and in what precision."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from gsla4rec.errors import InputError, suggest
+
+DEVICES = ("auto", "cpu", "cuda")
+
+T = TypeVar("T")
+
+
+def choose_device(name: str) -> torch.device:
+    if name not in DEVICES:
+        raise InputError(f"There is no device '{name}'. {suggest(name, DEVICES)}")
+    if name == "cuda" and not torch.cuda.is_available():
+        raise InputError(
+            f"--device cuda was given, but torch {torch.__version__} finds no CUDA GPU. "
+            "Use --device cpu, or --device auto to take a GPU wherever there is one."
+        )
+    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def choose_precision(name: str, device: torch.device) -> torch.dtype:
+    """`auto` is bfloat16 where the hardware multiplies in it, and float32 elsewhere."""
+    if name != "auto":
+        return getattr(torch, name)
+    if device.type == "cuda":
+        is_native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        is_native = torch.cpu.get_capabilities().get("avx512_bf16", False)
+    return torch.bfloat16 if is_native else torch.float32
+
+
+def autocast(device: torch.device, precision: torch.dtype) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=precision == torch.bfloat16)
+
+
+@contextmanager
+def borrowed_torch(threads: int | None) -> Iterator[None]:
+    """Leave the caller's thread count and random state as they were."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads or before)
+    try:
+        with torch.random.fork_rng(range(torch.cuda.device_count())):
+            yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def send(value: T, device: torch.device) -> T:
+    """A tensor, or a named tuple of them, on `device`. Pinning lets the host run on meanwhile."""
+    moved: Any = value
+    if device.type != "cpu" and isinstance(value, Tensor):
+        moved = value.pin_memory().to(device, non_blocking=True)
+    elif device.type != "cpu" and isinstance(value, tuple):
+        moved = type(value)(*(send(field, device) for field in value))
+    return moved
+
+
+def round_rows(rows: Tensor, multiple: int = 1) -> Tensor:
+    """`rows` and at most 6% more of zeros, or enough to reach a `multiple` (a power of two).
+
+    A CPU compiles a bfloat16 matrix product for each new shape, so shapes are made to recur.
+    """
+    step = max(multiple, 1 << max(len(rows).bit_length() - 5, 0))
+    return F.pad(rows, (0, 0, 0, -len(rows) % step))

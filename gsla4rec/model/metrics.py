@@ -1,0 +1,52 @@
+"""Accuracy from ranks, with intervals and tests that resample sessions."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gsla4rec.model.ranking import Ranking
+
+RESAMPLES = 2000
+MOST_UNITS = 4096  # more sessions than this are resampled in as many groups
+
+
+def target_ranks(ranking: Ranking, targets: Tensor) -> Tensor:
+    """From 1, behind every item of equal score. Right up to k − 1 for a ranking of k, else ≥ k."""
+    own = torch.where(ranking.items == targets[:, None], ranking.scores, -torch.inf)
+    return (~(ranking.scores < own.amax(1, keepdim=True))).sum(1)
+
+
+def gains(ranks: np.ndarray, cutoffs: Sequence[int]) -> dict[str, np.ndarray]:
+    """Each sample's part in each measure, in percent."""
+    worth = {"P": np.ones(len(ranks)), "MRR": 1 / ranks, "NDCG": 1 / np.log2(ranks + 1.0)}
+    return {f"{name}@{k}": 100 * worth[name] * (ranks <= k) for name in worth for k in cutoffs}
+
+
+def means(gains: dict[str, np.ndarray]) -> dict[str, float]:
+    return {name: float(values.mean()) for name, values in gains.items()}
+
+
+class Bootstrap:
+    """Resamples whole sessions, since the samples of one session are far from independent."""
+
+    def __init__(self, session_ids: np.ndarray) -> None:
+        self.units = np.unique(session_ids, return_inverse=True)[1] % MOST_UNITS
+        sizes = np.bincount(self.units)
+        draws = np.random.default_rng(0).integers(len(sizes), size=(RESAMPLES, len(sizes)))
+        counts = np.stack([np.bincount(draw, minlength=len(sizes)) for draw in draws])
+        self.weights = counts / (counts @ sizes)[:, None]
+
+    def interval(self, values: np.ndarray) -> list[float]:
+        """The 95% interval of the mean."""
+        return np.quantile(self._means(values), [0.025, 0.975]).tolist()
+
+    def p_value(self, differences: np.ndarray) -> float:
+        """Two-sided: how often resampling moves the mean difference by as much as its own size."""
+        observed = differences.mean()
+        as_far = np.abs(self._means(differences) - observed) >= abs(observed)
+        return float((as_far.sum() + 1) / (RESAMPLES + 1))
+
+    def _means(self, values: np.ndarray) -> np.ndarray:
+        return self.weights @ np.bincount(self.units, values)

@@ -1,0 +1,80 @@
+"""Prefixes to be ranked, with their evidence: from held-out shards, or from live sessions."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import torch
+from torch import Tensor
+
+from gsla4rec.artifacts import Artifacts
+from gsla4rec.model.batch import Batch
+from gsla4rec.signals import POPULARITY, SIGNALS
+
+
+class Queries(NamedTuple):
+    batch: Batch
+    pauses: Tensor  # [T] seconds since the click before; NaN where unknown
+    samples: Tensor  # [R] the rows of `evidence`: whose they are,
+    items: Tensor  # [R] for which candidate,
+    signals: Tensor  # [len(SIGNALS), R] and what they say
+
+    @classmethod
+    def from_arrow(cls, shard: pa.Table, evidence: pa.Table, counts: np.ndarray, hops: int) -> Self:
+        """`counts` is the number of `evidence` rows that each sample has."""
+        pauses = shard["pauses"].combine_chunks().flatten().to_numpy(zero_copy_only=False)
+        arrays = (
+            pauses.astype(np.float32),
+            np.repeat(np.arange(len(counts)), counts),
+            evidence["item_id"].to_numpy().astype(np.int64),
+            np.stack([evidence[name].to_numpy() for name in SIGNALS], dtype=np.float32),
+        )
+        return cls(Batch.from_arrow(shard, hops), *map(torch.from_numpy, arrays))
+
+    def signal(self, name: str) -> Tensor:
+        return self.signals[SIGNALS.index(name)]
+
+
+class HeldOut(NamedTuple):
+    queries: Queries
+    targets: Tensor
+    session_ids: Tensor
+    lengths: Tensor
+
+
+def held_out(artifacts: Artifacts, split: str, at_most: int | None = None) -> Iterator[HeldOut]:
+    """A split's samples in order, or about `at_most` of them spread evenly over it."""
+    hops = artifacts.manifest["settings"]["neighbors"]["hops"]
+    shards = artifacts.parts("shards", split)
+    share = min(at_most / sum(shard.rows for shard in shards), 1) if at_most else 1
+    due = 1.0
+    for parts in zip(shards, artifacts.parts("evidence", split), strict=True):
+        with pq.ParquetFile(parts[0].path) as samples, pq.ParquetFile(parts[1].path) as rows:
+            for group in range(samples.num_row_groups):
+                if due >= 1:
+                    due -= 1
+                    yield _held_out(samples.read_row_group(group), rows.read_row_group(group), hops)
+                due += share
+
+
+def read_popularity(artifacts: Artifacts, split: str) -> Tensor:
+    """[len(POPULARITY), n_items + 1]: what was known of each item when `split` began."""
+    (part,) = artifacts.parts("popularity", split)
+    table = pq.read_table(part.path)
+    return torch.from_numpy(np.stack([np.pad(table[name], (1, 0)) for name in POPULARITY]))
+
+
+def _held_out(shard: pa.Table, evidence: pa.Table, hops: int) -> HeldOut:
+    sample_keys, row_keys = (
+        table["session_id"].to_numpy().astype(np.int64) << 32 | table["length"].to_numpy()
+        for table in (shard, evidence)
+    )
+    counts = np.diff(np.searchsorted(row_keys, sample_keys, "right"), prepend=0)
+    columns = (
+        shard[name].to_numpy().astype(np.int64) for name in ("target", "session_id", "length")
+    )
+    return HeldOut(
+        Queries.from_arrow(shard, evidence, counts, hops), *map(torch.from_numpy, columns)
+    )

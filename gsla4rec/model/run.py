@@ -1,0 +1,132 @@
+"""A run: one folder that holds all that a trained model needs, wherever it is copied."""
+
+import hashlib
+import json
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import pyarrow.parquet as pq
+import torch
+from safetensors.torch import load_file
+
+from gsla4rec.artifacts import MANIFEST, Artifacts, Part, check_format
+from gsla4rec.errors import InputError
+from gsla4rec.files import checksum
+from gsla4rec.model.learners import under
+from gsla4rec.model.network import build_network
+from gsla4rec.model.ranker import Ranker
+from gsla4rec.model.rescorer import Rescorer
+from gsla4rec.settings import Settings
+
+FORMAT = "gsla4rec-run"
+FORMAT_VERSION = 1
+RECORD = "run.json"
+SAMPLE_SECTIONS = ("prefixes", "neighbors", "evidence")  # serving must repeat these exactly
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    root: Path
+    record: dict[str, Any]
+
+    @classmethod
+    def load(cls, root: str | os.PathLike[str]) -> Self:
+        path = Path(root).absolute() / RECORD
+        if not path.is_file():
+            raise InputError(
+                f"{root} has no {RECORD}. Name a folder that `gsla4rec train --out` finished, "
+                "or DIR/run after `gsla4rec run`."
+            )
+        try:
+            record = json.loads(path.read_bytes())
+        except ValueError as error:
+            raise InputError(f"{path} is not valid JSON ({error}). Name another folder.") from None
+        if not isinstance(record, dict) or record.get("format") != FORMAT:
+            raise InputError(f"{path} was not written by gsla4rec. Name another folder.")
+        check_format(record, FORMAT_VERSION, path)
+        return cls(path.parent, record)
+
+    def __fspath__(self) -> str:
+        return str(self.root)
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.root)!r})"
+
+    @cached_property
+    def settings(self) -> Settings:
+        return Settings().override(self.record["settings"])
+
+    def files(self, role: str) -> list[Path]:
+        """The `weights`, `items` or `history`, each checked against its checksum."""
+        for name, expected in self.record["files"][role].items():
+            if not (path := self.root / name).is_file() or checksum(path) != expected:
+                raise InputError(
+                    f"{path} is missing or damaged. Copy the run again, or train again."
+                )
+        return [self.root / name for name in self.record["files"][role]]
+
+    def ranker(self, device: torch.device, split: str = "test") -> Ranker:
+        """The model to serve and test, or for `valid` the one from before the refit."""
+        weights = load_file(self.files("weights")[0], str(device))
+        popularity = weights[f"popularity.{split}"]
+        state = under("before_refit", weights) if split == "valid" else {}
+        rescorer = None
+        with torch.device("meta"):  # shapes only: the weights are about to be assigned
+            network = build_network(
+                self.settings.model, popularity.shape[1] - 1, self.settings.neighbors.hops
+            )
+            if "rescorer.mean" in weights:
+                rescorer = Rescorer(len(weights["rescorer.mean"]))
+        network.load_state_dict(state or under("network", weights), assign=True)
+        if rescorer:
+            rescorer.load_state_dict(under("rescorer", weights), assign=True)
+        return Ranker(network, popularity, rescorer)
+
+    def artifacts(self, data: Artifacts | str | os.PathLike[str] | None = None) -> Artifacts:
+        """The prepared folder, provided that it still holds what this run was trained on."""
+        if data is None:
+            places = [(self.root / path).resolve() for path in self.record["artifacts"]]
+            data = next((place for place in places if (place / MANIFEST).exists()), None)
+        if data is None:
+            raise InputError(
+                f"{self.root} was trained from {self.record['artifacts'][-1]}, which is gone. "
+                "Name the prepared folder with --data."
+            )
+        artifacts = data if isinstance(data, Artifacts) else Artifacts.load(data)
+        for aspect, found in describe_data(artifacts).items():
+            if found != self.record["data"][aspect]:
+                raise InputError(
+                    f"{artifacts.root} differs in its {aspect} from what {self.root} was trained "
+                    "on. Train again, or name the run's own prepared folder with --data."
+                )
+        return artifacts
+
+    def notes(self, split: str) -> list[str]:
+        """What a reader of this run's figures should know."""
+        fitted = self.record["training"]["rescorer_samples"]
+        if self.settings.model.rescorer and not fitted:
+            return [
+                "There was too little validation data for a re-scorer: this is the network alone."
+            ]
+        if split == "valid" and fitted:
+            return [f"The re-scorer was fitted on {fitted:,} of these samples, which flatters it."]
+        return []
+
+
+def history_parts(artifacts: Artifacts) -> list[Part]:
+    return artifacts.parts("sessions", "train") + artifacts.parts("sessions", "valid")
+
+
+def describe_data(artifacts: Artifacts) -> dict[str, Any]:
+    """What must match between a run and the artifacts that it is evaluated on."""
+    (part,) = artifacts.parts("items")
+    part.verify()
+    items = pq.read_table(part.path, columns=["item"])["item"].to_pylist()
+    return {
+        "vocabulary": hashlib.sha256(json.dumps(items).encode()).hexdigest(),
+        "training sessions": [part.checksum for part in history_parts(artifacts)],
+        **{f"{name} settings": artifacts.manifest["settings"][name] for name in SAMPLE_SECTIONS},
+    }
