@@ -76,10 +76,6 @@ class Catalog:
             }
         )
 
-    @staticmethod
-    def table_specs() -> dict[str, TableSpec]:
-        return table_specs()
-
 
 def table_specs() -> dict[str, TableSpec]:
     """Every table that `prepare` writes."""

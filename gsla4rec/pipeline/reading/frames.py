@@ -29,7 +29,7 @@ def _to_arrow(frame: Any) -> pa.Table:
         columns = [_from_pandas(column) for _, column in frame.items()]
         return pa.table(columns, names=[str(name) for name in frame.columns])
     if library == "polars" and hasattr(frame, "lazy"):
-        return frame.lazy().collect().to_arrow()
+        return _from_polars(frame.lazy().collect())
     try:
         return pa.table(frame)
     except (TypeError, ValueError):
@@ -37,6 +37,17 @@ def _to_arrow(frame: Any) -> pa.Table:
             f"A {type(frame).__name__} is not a source. Pass a dataset's name, paths, or a Polars, "
             "pandas or Arrow frame."
         ) from None
+
+
+def _from_polars(frame: Any) -> pa.Table:
+    import polars as pl
+
+    # Arrow has no 128-bit integers, and would get the addresses of Python objects.
+    as_text = [
+        pl.Series(column.name, [None if value is None else str(value) for value in column])
+        for column in frame.select(pl.col(pl.Object, pl.Int128, pl.UInt128))
+    ]
+    return frame.with_columns(as_text).to_arrow()
 
 
 def _from_pandas(column: Any) -> pa.Array:

@@ -19,7 +19,7 @@ _QUERIES = ("json_records", "json_structure", "patterned_times", "text_lists", "
 CONVERT = Stage(
     "events",
     "gsla4rec.pipeline.reading.convert:convert_input",
-    version=2,
+    version=3,
     sql=tuple(f"reading/{name}.sql" for name in _QUERIES),
 )
 CUT_SESSIONS = Stage(

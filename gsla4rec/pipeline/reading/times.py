@@ -39,6 +39,7 @@ def read_times(column: pa.Array, time_format: str | None) -> Times:
         return Times(_from_pattern(column, time_format), {})
     if (values := _cast_all(column, time_format)) is not None:
         return Times(values, {})
+    _refuse_grouped_digits(column)
     text = to_text(column)
     piece = pa.table({"text": pc.if_else(is_rounded(text), None, text)})
     read = select(query("reading/times.sql"), piece, month_first=time_format == MONTH_FIRST)
@@ -55,12 +56,29 @@ def read_order(column: pa.Array, time_format: str | None) -> Times:
     """Numbers as they are, and times as their nanoseconds."""
     if (whole := _try_cast(column, pa.int64())) is not None:
         return Times(whole.cast(ORDER), {})
+    _refuse_grouped_digits(column)
     piece = pa.table({"text": to_text(column)})
     numbers = select(f"SELECT TRY_CAST(text AS DECIMAL(38, {ORDER.scale})) FROM piece", piece)[0]
     if numbers.null_count < len(numbers):
         return Times(numbers.combine_chunks(), {})
     times = read_times(column, time_format)
     return Times(times.values.cast(pa.int64()).cast(ORDER), times.day_order)
+
+
+def _refuse_grouped_digits(column: pa.Array) -> None:
+    """Among 5, 900 and 1.200, the last may be a fraction or twelve hundred."""
+    if column.type != pa.string():
+        return
+    for values in (column[:100], column):  # the first few nearly always rule it out
+        if pc.match_substring_regex(values, r"^(0|[1-9]\d{0,2}([.,]\d{3})*)$").false_count:
+            return
+    grouped = pc.greater(pc.binary_length(column), 3)
+    if grouped.true_count and grouped.false_count:
+        raise InputError(
+            f"The time or order {column.filter(grouped)[0]} may be a fraction, or have its "
+            "thousands marked. Name its column as column::DOUBLE for the first, or as "
+            "translate(column, '.,', '') for the second."
+        )
 
 
 def _cast_all(column: pa.Array, time_format: str | None) -> pa.Array | None:

@@ -49,3 +49,9 @@ def test_uuids_and_bytes_are_ids(read):
 
 def test_something_else_is_refused(refusal):
     assert "int is not a source" in refusal(frames=[7])
+
+
+def test_polars_objects_and_wide_integers_are_ids(read):
+    id = uuid.UUID(int=255)
+    frame = pl.DataFrame({"session": [id], "item": pl.Series([2**100], dtype=pl.Int128)})
+    assert read(frames=[frame]).clicks == [(str(id), str(2**100))]

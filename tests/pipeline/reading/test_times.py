@@ -137,3 +137,11 @@ def test_the_order_is_exact(read, rising):
 def test_an_unreadable_order_is_rejected(read):
     result = read(log(1, "x", column="position"), max_rejected=0.5)
     assert result.rejects("reason", "order") == [("unreadable_order", "x")]
+
+
+@pytest.mark.parametrize("role", ["time", "order"])
+def test_marked_thousands_are_not_taken_for_a_fraction(read, refusal, role):
+    content = log(900, "1.200", column="n")
+    assert "1.200 may be a fraction" in refusal(content, **{role: "n"})
+    first, second = read(content, **{role: "translate(n, '.,', '')"}).column(role).to_pylist()
+    assert first < second
