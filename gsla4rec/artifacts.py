@@ -138,4 +138,4 @@ class Artifacts:
         from gsla4rec.pipeline.engine import user_query
 
         with user_query(), self.connect() as connection:
-            return connection.execute(query).pl()
+            return connection.sql(query).pl()

@@ -95,12 +95,18 @@ tables:
       order: The order as found
       text: The whole line, if it cannot be split into columns
 
+  item_counts:
+    grain: item in the log
+    columns:
+      item: The raw item id
+      clicks: The clicks that count towards clean.min_item_clicks
+
   items:
     grain: item
     columns:
-      item_id: The item's number, from 1
+      item_id: The item's number, from 1, the most clicked first
       item: The raw item id
-      clicks: Its clicks before the test period
+      clicks: Its clicks in the training and validation sessions
 
   sessions:
     grain: session
@@ -109,6 +115,7 @@ tables:
       session: The raw session id
       split: train, valid or test
       items: The item_id of each click, in order
+      times: The UTC time of each click, in microseconds; null if the source has none
 
   prefixes:
     grain: sample
@@ -118,6 +125,7 @@ tables:
       split: train, valid or test
       prefix: The item_id of the latest clicks before the target
       target: The item_id clicked next
+      pauses: Seconds before each click of the prefix; null for a session's first, or with no time
 
   neighbors:
     grain: sample
@@ -131,4 +139,49 @@ tables:
   shards:
     grain: sample
     columns:
+      session_id: The session that the sample is cut from
+      length: The number of clicks before the target
       target: The item_id clicked next
+      pauses: As in prefixes
+      nodes: The prefix's distinct items, then those fewer than neighbors.hops edges from them
+      clicks: The prefix as places in nodes, from 0; each step is an edge of the session graph
+      degrees: For each node, how many entries of adjacent are its own
+      adjacent: For each node in turn, its item and the items next to it in the neighbour graph
+
+  evidence:
+    grain: held-out sample and candidate item
+    columns:
+      session_id: The session that the sample is cut from
+      length: The number of clicks before the target
+      item_id: The candidate
+      neighbor_id: The session_id of the most similar match that holds it; null if none does
+      votes: The summed similarity of the evidence.neighbors best matches that hold it
+      rare_votes: Votes of all matches, each weighed by how rare the shared items are
+      jaccard_votes: The summed squared Jaccard similarity of the matches that hold it
+      fresh_votes: Similarity votes, decayed by each match's age at the shortest half-life
+      recent_votes: The same at the middle half-life
+      votes_after: Similarity votes for clicks after the shared item, over their distance from it
+      votes_before: The same for clicks before it
+      together: The matches that hold both it and the prefix's last item
+      rules: Its clicks up to 10 after the last item, each over its distance
+      followed: How often it came right after the last item
+      preceded: How often it came right before the last item
+      continued: How often it came right after the last two clicks
+      followed_any: How often it came right after any prefix item, the latest weighing most
+      preceded_any: The same for right before
+      similarity: The similarity of neighbor_id
+      latest: The freshness, at the longest half-life, of the latest match that holds it
+
+  popularity:
+    grain: held-out split and item
+    columns:
+      split: valid or test; the figures are of the sessions before it
+      item_id: The item
+      clicks: Its clicks
+      sessions: The sessions that hold it
+      fresh_sessions: Those sessions, decayed by age at the shortest half-life
+      recent_sessions: The same at the middle half-life
+      period_sessions: The same at the longest half-life
+      first_seen: The share of all sessions that have come since its first
+      last_seen: The share that have come since its last
+      endings: The sessions that ended on it

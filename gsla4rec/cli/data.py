@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Callable
 from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
@@ -63,6 +64,7 @@ def inspect(
     if session is not None and table is not None:
         raise click.UsageError("Give a TABLE or --session, not both.")
     artifacts = Artifacts.load(folder)
+    show: Callable[[dict[str, Any]], None]
     if session is not None:
         from gsla4rec.inspection.trace import trace_session
 

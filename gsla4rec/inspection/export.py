@@ -24,6 +24,7 @@ def text_rows(result: DuckDBPyRelation) -> Iterator[tuple[str | None, ...]]:
 def json_rows(result: DuckDBPyRelation) -> Iterator[dict[str, Any]]:
     """NaN and infinity, which JSON lacks, become null."""
     documents = result.query("result_row", "SELECT to_json(result_row) FROM result_row")
+    assert documents is not None  # as for any SELECT
     return (json.loads(text, parse_constant=lambda _: None) for (text,) in _rows(documents))
 
 

@@ -12,6 +12,7 @@ from gsla4rec.pipeline.manifest import write_manifest
 from gsla4rec.pipeline.reading import read_events
 from gsla4rec.pipeline.samples import build_samples
 from gsla4rec.pipeline.store import open_store
+from gsla4rec.progress import log
 from gsla4rec.settings import Settings, flatten, is_training_key
 from gsla4rec.settings.presets import preset_values
 
@@ -46,6 +47,8 @@ def prepare(
 
     with open_store(out, threads, memory_limit, scratch, executor) as store:
         events = read_events(store, resolved.source, dataset.frames)
+        chosen = (f"{role}: {column}" for role, column in events.columns.items() if column)
+        log.info("Read %s events (%s).", f"{events.counts['kept']:,}", ", ".join(chosen))
         cleaned = clean_sessions(store, events, resolved.clean, resolved.split)
         resolved = replace(resolved, clean=cleaned.clean, split=cleaned.split)
         samples = build_samples(store, resolved, cleaned.sessions, cleaned.items.rows)

@@ -89,10 +89,8 @@ class Store:
             for future in track(as_completed(futures), stage.name, len(futures)):
                 if future.exception():
                     break
-            for future in futures:
-                future.cancel()
-            for future in futures:  # in order, so that the same input reports the same fault
-                future.result()
+            for future in [future for future in futures if not future.cancel()]:
+                future.result()  # in order, so that the same input reports the same fault
         self.used.update(
             (folder, output or _read_receipt(folder)) for folder, output in outputs.items()
         )
@@ -185,7 +183,7 @@ def _stored(folder: Path) -> Output | None:
     """A task's earlier output, if every file of it is as it was written."""
     try:
         output = _read_receipt(folder)
-    except (FileNotFoundError, ValueError):
+    except (FileNotFoundError, KeyError, TypeError, ValueError):
         return None
     if damaged := next((part for part in output.parts if not part.is_intact()), None):
         log.warning("%s is missing or damaged. Rebuilding it.", damaged.path)

@@ -11,7 +11,7 @@ from gsla4rec.artifacts import Part
 from gsla4rec.errors import InputError
 from gsla4rec.pipeline.cleaning import parquet
 from gsla4rec.pipeline.cleaning.clicks import Clicks
-from gsla4rec.pipeline.cleaning.policy import NEVER, Cuts, to_time
+from gsla4rec.pipeline.cleaning.policy import ALWAYS, NEVER, Cuts, to_time
 from gsla4rec.pipeline.cleaning.rules import judge
 from gsla4rec.pipeline.engine import connect
 from gsla4rec.pipeline.store import Workspace
@@ -20,6 +20,7 @@ from gsla4rec.settings.section import to_timedelta
 
 # A period with no more than this share of the sessions usual for its length is all but empty.
 SPARSE = 0.05
+SPARSE_AFTER_SILENCE = 0.5  # when no session starts in as long a time before it
 
 
 def surviving_spans(
@@ -34,15 +35,12 @@ def surviving_spans(
 def find_cuts(
     workspace: Workspace, spans: Sequence[Part], split: Split, recipe: str
 ) -> dict[str, Any]:
-    is_random = split.valid_from == "random"
+    drop_on_cut = recipe == "literature" and isinstance(split.test, str)
     with connect(workspace.resources) as connection:
         test = _Starts(connection, spans, before=NEVER).cut("test", split.test)
-        valid = _Starts(connection, spans, test).cut("valid", 0 if is_random else split.valid)
-    if valid == test:
-        valid = NEVER
-    drop_on_cut = recipe == "literature" and isinstance(split.test, str)
-    if is_random:
-        return asdict(Cuts(valid, test, drop_on_cut, float(split.valid), split.seed))
+        if split.valid_from == "random":
+            return asdict(Cuts(NEVER, test, drop_on_cut, float(split.valid), split.seed))
+        valid = _Starts(connection, spans, before=test - drop_on_cut).cut("valid", split.valid)
     return asdict(Cuts(valid, test, drop_on_cut))
 
 
@@ -58,10 +56,11 @@ class _Starts:
         """The first moment of the latest period of `size`: a share of sessions, or a duration."""
         sessions, earliest, latest = self._ask("span", before=self.before)
         if not size or not sessions:
-            return self.before
+            return NEVER
         if isinstance(size, str):
             duration = to_timedelta(size) // timedelta(microseconds=1) * 1000
-            cut = max(earliest, min(self.before, latest + 1) - duration)
+            end = latest + 1 if self.before == NEVER else self.before
+            cut = max(earliest, end - duration)
         else:
             cut = self._nth_latest(size * sessions)
         if cut == earliest:
@@ -75,11 +74,13 @@ class _Starts:
         return cut
 
     def _refuse_sparse(self, name: str, size: str, cut: int, duration: int, sessions: int) -> None:
-        held = sessions - self._ask("span", before=cut)[0]
+        earlier = self._ask("span", before=cut)[0]
+        held = sessions - earlier
+        follows_silence = self._ask("span", before=max(cut - duration, ALWAYS))[0] == earlier
         # The middle 80% of the sessions set the usual rate, which strays therefore cannot move.
         early, late = self._nth_latest(0.9 * sessions), self._nth_latest(0.1 * sessions)
         usual = min(0.8 * sessions * duration / max(late - early, 1), sessions)
-        if held <= SPARSE * usual:
+        if held <= usual * (SPARSE_AFTER_SILENCE if follows_silence else SPARSE):
             raise InputError(
                 f"split.{name}={size} holds only {held:,} of {sessions:,} sessions, where about "
                 f"{usual:,.0f} are usual for that long. The period begins at {to_time(cut)}, but "

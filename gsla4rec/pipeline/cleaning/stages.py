@@ -8,6 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from gsla4rec.artifacts import SPLITS, Part
@@ -107,9 +108,9 @@ def _order(store: Store, logs: dict[str | None, Log], recipe: str) -> list[Bucke
 
 
 def _bucket_tasks(store: Store, log: Log) -> list[dict[str, Any]]:
-    buckets, engine, scanned = count_buckets(log), None, [log]
-    if buckets > 1:
-        from duckdb import __version__ as engine  # its hash may differ in another version
+    buckets, scanned = count_buckets(log), [log]
+    # DuckDB's hash may differ between versions, whose buckets must therefore never be mixed.
+    engine = import_module("duckdb").__version__ if buckets > 1 else None
     if (groups := math.ceil(buckets / BUCKETS_PER_SCAN)) > 1:
         buckets += -buckets % groups  # so that bucket b lies wholly in group b mod groups
         tasks = [{"log": stretch, "groups": groups, "engine": engine} for stretch in stretches(log)]

@@ -1,4 +1,4 @@
--- One row: how many sessions start before a moment, and how their starts are spread.
+-- One row: how many sessions start before a moment, and the time that they cover.
 SELECT
     count(*) AS sessions,
     min(first_moment) AS earliest_start,

@@ -1,0 +1,114 @@
+import pytest
+
+from gsla4rec.catalog import resolve_sources
+from gsla4rec.errors import InputError
+from gsla4rec.pipeline.cleaning import partitions, stages
+
+EPOCH = 1_700_000_000
+
+
+@pytest.fixture(scope="module")
+def rows(shop_rows):
+    """Times to the nearest five minutes, so that many sessions end together."""
+    return [(session, item, (time - EPOCH) // 300 * 300) for session, item, time in shop_rows]
+
+
+@pytest.fixture
+def small_files(monkeypatch):
+    monkeypatch.setattr(stages, "SAMPLES_PER_FILE", 100)
+    monkeypatch.setattr(stages, "FILES_PER_TASK", 3)
+
+
+def test_files_already_split_keep_their_split_and_lose_no_rare_item(clean, write_log):
+    files = {
+        "source.train": write_log([(f"s{n}", item) for n in range(10) for item in ("a", f"b{n}")]),
+        "source.test": write_log([("s0", "b9"), ("s0", "new"), ("s0", "a")]),
+    }
+    sessions = clean(settings=files, base={}).sessions
+    assert sessions[0] == ("s0", "train", "a b0")
+    assert sessions[-2:] == [("s9", "valid", "a b9"), ("s0", "test", "b9 a")]
+    assert len(sessions) == 11
+
+
+def test_no_validation_is_cut_when_its_files_are_given(clean, write_log):
+    files = {
+        "source.train": write_log([(session, item, 9) for session in "st" for item in "ab"]),
+        "source.valid": write_log([("v", "a", 0), ("v", "c", 1)]),
+    }
+    assert [s[:2] for s in clean(settings=files, base={}).sessions] == [
+        ("s", "train"),
+        ("t", "train"),
+        ("v", "valid"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("split", "recipe", "message"),
+    [("test", "strict", "no training events"), ("train", "literature", "already split")],
+)
+def test_files_already_split_refuse_what_they_cannot_do(clean, write_log, split, recipe, message):
+    with pytest.raises(InputError, match=message):
+        clean(settings={f"source.{split}": write_log([("s", "a")]), "clean.recipe": recipe})
+
+
+def test_a_file_ends_with_the_session_that_fills_it(clean, small_files):
+    lengths = [61, 41, 251, 31, 21, 3]  # one more than each session's samples
+    rows = [(f"s{n}", "a", n) for n, length in enumerate(lengths) for _ in range(length)]
+    assert [part.rows for part in clean(rows).cleaned.sessions] == [2, 1, 2, 1]
+
+
+@pytest.mark.parametrize(("recipe", "columns"), [("strict", 3), ("strict", 2), ("literature", 3)])
+def test_the_bytes_do_not_depend_on_partitions_threads_or_memory(
+    clean, write_log, rows, tmp_path, small_files, monkeypatch, recipe, columns
+):
+    for day, start in enumerate(range(0, len(rows), 250)):
+        write_log([row[:columns] for row in rows[start : start + 250]], f"{day}.csv", tmp_path)
+    whole = clean(tmp_path, {"clean.recipe": recipe}, base={}, threads=1)
+    assert len(whole.cleaned.sessions) > 6
+
+    monkeypatch.setattr(partitions, "EVENTS_PER_BUCKET", 300)
+    monkeypatch.setattr(stages, "BUCKETS_PER_SCAN", 3)
+    spread = clean(tmp_path, {"clean.recipe": recipe}, base={}, threads=3, memory_limit="1GB")
+    assert len(spread.cleaned.outputs) > len(whole.cleaned.outputs) + 15
+    assert spread.checksums() == whole.checksums()
+    assert spread.dropped == whole.dropped
+
+
+def test_rewriting_the_test_period_changes_no_earlier_file(clean, rows, small_files):
+    rows = rows[::-1]  # so a click past the cut is its session's first in the file
+    latest = max(time for *_, time in rows)
+    earlier = [row for row in rows if row[2] <= latest - 3600]
+    spanning = sorted({session for session, _, time in earlier if time == latest - 3600})
+    rewritten = [(session, "new", latest) for session in spanning]
+    rewritten += [(f"x{n // 3}", f"i{n % 5}", latest - n) for n in range(300)]
+
+    settings = {"split.test": "1h", "clean.min_item_clicks": 38}
+    before, after = (clean(log, settings, base={}) for log in (rows, rewritten + earlier))
+    assert before.dropped["rare_item"] and before.dropped["past_cut"]
+    assert after.checksums("train", "valid") == before.checksums("train", "valid")
+    assert after.checksums("test") != before.checksums("test")
+
+
+@pytest.mark.parametrize(
+    ("name", "events", "known"),
+    [
+        # (training sessions, their samples, test sessions, their samples, items)
+        ("diginetica", 982_961, (186_670, 719_470, 15_963, 60_858, 43_097)),
+        ("tmall", 443_479, (65_286, 351_268, 1_027, 25_898, 40_727)),
+        ("nowplaying", 1_057_684, (128_077, 825_304, 14_479, 89_824, 60_416)),
+        ("diginetica-sample", 12_391, (469, 1_205, 39, 99, 309)),
+        ("globo", 2_988_181, None),
+        ("yoochoose-sample", 70_278 + 13_568, None),
+        ("otto-sample", 800, None),
+        ("rees46-sample", 4_915, None),
+    ],
+)
+def test_real_datasets_give_their_known_counts(clean, shared_catalog, name, events, known):
+    cleaned = clean(base=resolve_sources([name], shared_catalog).overrides).cleaned
+    assert cleaned.counts["kept"] + sum(cleaned.counts["dropped"].values()) == events
+    if known:
+        test = sum(part.rows for part in cleaned.sessions if part.split == "test")
+        train = sum(part.rows for part in cleaned.sessions) - test
+        train_samples = cleaned.clicks["train"] + cleaned.clicks["valid"] - train
+        test_samples = cleaned.clicks["test"] - test
+        assert (train, train_samples, test, test_samples, cleaned.items.rows) == known
