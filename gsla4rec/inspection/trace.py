@@ -10,7 +10,7 @@ from gsla4rec.artifacts import SPLITS, Artifacts
 from gsla4rec.errors import InputError
 from gsla4rec.inspection.raw_ids import Row, fetch, with_raw_ids
 from gsla4rec.pipeline.cleaning.clicks import TIME
-from gsla4rec.pipeline.cleaning.ordering import bucket_events, order_clicks
+from gsla4rec.pipeline.cleaning.ordering import bucketed_events, order_clicks
 from gsla4rec.pipeline.cleaning.partitions import source_logs
 from gsla4rec.pipeline.cleaning.policy import Cuts
 from gsla4rec.pipeline.cleaning.rules import REASONS, judge
@@ -50,7 +50,7 @@ def _judge_again(
     parts = artifacts.parts("events")
     is_wanted = duckdb.ColumnExpression("session") == duckdb.ConstantExpression(session)
     for given, log in source_logs(parts, [part.split for part in parts]).items():
-        events = bucket_events(connection, log, 0, 1).filter(is_wanted).to_arrow_table()
+        events = bucketed_events(connection, log, 1).filter(is_wanted).to_arrow_table()
         if not len(events):
             continue
         clicks = order_clicks(events, clean.recipe)

@@ -1,5 +1,6 @@
 """Gathers each session's events, wherever they lie in the files, and puts them in click order."""
 
+from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
@@ -18,24 +19,34 @@ from gsla4rec.pipeline.store import Workspace
 
 def spread_events(workspace: Workspace, log: Log, groups: int, engine: str | None) -> None:
     """Deal a stretch of a long log into groups, so that each bucket has only one group to scan."""
-    with connect(workspace.resources) as connection:
-        for group in range(groups):
-            events = bucket_events(connection, log, group, groups).to_arrow_reader(100_000)
-            with pq.ParquetWriter(workspace.path("events"), events.schema) as writer:
-                for batch in events:
-                    writer.write_batch(batch)
+    resources = replace(workspace.resources, threads=1)  # batches, and so bytes, follow threads
+    with connect(resources) as connection, ExitStack() as files:
+        events = bucketed_events(connection, log, groups).to_arrow_reader(500_000)
+        options = {"schema": events.schema, "compression": "lz4", "use_dictionary": False}
+        writers = [
+            files.enter_context(pq.ParquetWriter(workspace.path("events"), **options))
+            for _ in range(groups)
+        ]
+        for batch in events:
+            for group, writer in enumerate(writers):
+                writer.write_batch(batch.filter(batch["bucket"].to_numpy() == group))
 
 
 def order_bucket(
     workspace: Workspace, log: Log, bucket: int, buckets: int, recipe: str, engine: str | None
 ) -> None:
-    """Write one bucket's `spans` and `clicks`. `engine` is there for the key alone."""
+    """Write one bucket's `spans` and `clicks`. `engine` is DuckDB's version, for the key."""
     order_clicks(select_bucket(log, bucket, buckets, workspace.resources), recipe).write(workspace)
+
+
+def bucketed_events(connection: DuckDBPyConnection, log: Log, buckets: int) -> DuckDBPyRelation:
+    return parquet.select(connection, "bucket", **vars(log), buckets=buckets)
 
 
 def select_bucket(log: Log, bucket: int, buckets: int, resources: Resources) -> pa.Table:
     with connect(resources) as connection:
-        return bucket_events(connection, log, bucket, buckets).to_arrow_table()
+        events = bucketed_events(connection, log, buckets)
+        return events.filter(f"bucket = {bucket}").to_arrow_table()
 
 
 def order_clicks(events: pa.Table, recipe: str = "strict") -> Clicks:
@@ -69,9 +80,3 @@ def _moments(clicks: Clicks, recipe: str) -> np.ndarray:
         is_last = clicks.places == clicks.per_click(clicks.per_session(np.maximum, clicks.places))
         return clicks.per_click(times[is_last])
     return times
-
-
-def bucket_events(
-    connection: DuckDBPyConnection, log: Log, bucket: int, buckets: int
-) -> DuckDBPyRelation:
-    return parquet.select(connection, "bucket", **vars(log), bucket=bucket, buckets=buckets)
