@@ -5,19 +5,30 @@ prefix: smaller first, then later. Each session gets a key that sorts that way, 
 sorted by key. Level o holds the N lowest keys among the sessions that share at least o items;
 any other session with o shared items is beaten by all N of them. So adding an item to the prefix
 is one walk along its postings, and the top N is a merge of a few sorted lists.
+
+A hot item has too many postings to walk, so it also has a bitmap of its sessions. A session that
+shares only hot items is not tallied until it enters a level: the bitmaps give its overlap.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from gsla4rec.pipeline.samples.history import History
 from gsla4rec.pipeline.samples.jit import inlined, kernel
 from gsla4rec.ragged import Ragged
 from gsla4rec.settings.samples import Neighbors
 
-ID_BITS = 2**31 - 1  # a key is (size << 32) | (ID_BITS − session_id)
-NO_KEY = 2**62
+# A key is (size << 32) | (ID_BITS − session_id). Masking an index with this also tells the
+# compiler that it is not negative, which spares a check.
+ID_BITS = 2**31 - 1
+
+# Up to any of these many postings, a walk is quicker than a bitmap.
+WALKED = 800
+WALKED_PER_SESSION = 1 / 1024
+WALKED_PER_NEIGHBOR = 30
 
 
 class Found(NamedTuple):
@@ -28,124 +39,319 @@ class Found(NamedTuple):
     jaccard: Ragged
 
 
+class _Index(NamedTuple):
+    by_overlap: bool  # then every key has size 0
+    sizes: np.ndarray  # per session
+    starts: np.ndarray  # per item, where its postings start
+    postings: np.ndarray  # keys
+    bitmap_of: np.ndarray  # per item, its row of `bitmaps`, or −1
+    bitmaps: np.ndarray  # a bit per session
+    first_words: np.ndarray  # per bitmap, its first word that is not zero
+
+
+class _Matches(NamedTuple):
+    """What is known of the current prefix."""
+
+    top: int
+    tally: np.ndarray  # a session shares `tally − base` items, so raising the base clears them all
+    tallied: np.ndarray  # the first `n_tallied` are the sessions above the base
+    hot: np.ndarray  # the first `n_hot` are the bitmaps of the items that were not walked
+    levels: np.ndarray  # [level, top + 1] the last column takes what falls out
+    filled: np.ndarray  # keys in each level
+    risen: np.ndarray  # like `levels`, for the keys that one walk brings
+    n_risen: np.ndarray
+    heads: np.ndarray  # per level, the place and score of its best session not yet ranked
+    scores: np.ndarray
+
+
 def search_neighbors(
     history: History, prefixes: Ragged, before: np.ndarray, settings: Neighbors
 ) -> Found:
     """The neighbours of each prefix among the sessions with an id below its `before`."""
-    by_overlap = settings.rank_by == "overlap"
-    offsets, *columns = _search(
-        history.index(_keyed_by_recency if by_overlap else _keyed_by_size),
-        history.sizes,
+    n_sessions, top = len(history.sizes), settings.top
+    n_levels = int(prefixes.lengths.max(initial=0)) + 2
+    levels, risen = np.empty((2, n_levels, top + 1), np.int64)
+    hot, filled, n_risen, heads = np.zeros((4, n_levels), np.int64)
+    scores = np.empty(n_levels)
+    tally, tallied = np.zeros(n_sessions, np.uint16), np.empty(n_sessions + 1, np.int32)
+    offsets = np.zeros(len(before) + 1, np.int64)
+    columns = tuple(np.empty(len(before) * top, kind) for kind in (np.int32, np.int32, np.float64))
+    _search(
+        history.index(_keyed_by_recency if settings.rank_by == "overlap" else _keyed_by_size),
+        _Matches(top, tally, tallied, hot, levels, filled, risen, n_risen, heads, scores),
         prefixes,
-        before.astype(np.int64),
-        settings.top,
+        np.minimum(before, n_sessions, dtype=np.int64),
         settings.threshold,
-        by_overlap,
-        int(prefixes.lengths.max(initial=0)),
+        WALKED_PER_NEIGHBOR * top,
+        offsets,
+        columns,
     )
     return Found(*(Ragged(offsets, column[: offsets[-1]]) for column in columns))
 
 
-def _keyed_by_size(history: History) -> Ragged:
-    return _keyed_postings(history, history.sizes.astype(np.int64))
+def _keyed_by_size(history: History) -> _Index:
+    return _build_index(history, by_overlap=False)
 
 
-def _keyed_by_recency(history: History) -> Ragged:
-    return _keyed_postings(history, np.zeros(len(history.sizes), np.int64))
+def _keyed_by_recency(history: History) -> _Index:
+    return _build_index(history, by_overlap=True)
 
 
-def _keyed_postings(history: History, sizes: np.ndarray) -> Ragged:
-    keys = sizes << 32 | ID_BITS - np.arange(len(sizes))
-    postings, _ = history.postings(~np.sort(keys) & ID_BITS)
-    return Ragged(postings.offsets, keys[postings.values])
+def _build_index(history: History, by_overlap: bool) -> _Index:
+    sizes = history.sizes
+    keys = _key.py_func(by_overlap, sizes.astype(np.int64), np.arange(len(sizes)))
+    (starts, sessions), _ = history.postings(~np.sort(keys) & ID_BITS)
+    hot = np.flatnonzero(history.frequencies > max(WALKED, WALKED_PER_SESSION * len(sizes)))
+    bitmap_of = np.full(len(history.frequencies), -1, np.int32)
+    bitmap_of[hot] = np.arange(len(hot))
+    bitmaps = np.zeros((len(hot), len(sizes) // 64 + 1), np.int64)
+    first_words = np.empty(len(hot), np.int64)
+    for row, item in enumerate(hot):
+        holders = sessions[starts[item] : starts[item + 1]].astype(np.int64)
+        np.add.at(bitmaps[row], holders >> 6, 1 << (holders & 63))
+        first_words[row] = holders.min() >> 6
+    return _Index(by_overlap, sizes, starts, keys[sessions], bitmap_of, bitmaps, first_words)
 
 
-@kernel
+def _uncounted_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel that allocates nothing, so that handing arrays to a step counts no references."""
+    compiled = kernel(function)
+    compiled.targetoptions["_nrt"] = False
+    return compiled
+
+
+@_uncounted_kernel
 def _search(
-    postings: Ragged,
-    sizes: np.ndarray,
+    index: _Index,
+    matches: _Matches,
     prefixes: Ragged,
     before: np.ndarray,
-    top: int,
     threshold: float,
-    by_overlap: bool,
-    longest: int,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    offsets = np.zeros(len(before) + 1, np.int64)
-    ids = np.empty(len(before) * top, np.int32)
-    overlaps = np.empty(len(before) * top, np.int32)
-    jaccards = np.empty(len(before) * top, np.float64)
-
-    # A session shares `tally − base` items. Raising the base clears every tally at once.
-    tally, base = np.zeros(len(sizes), np.uint16), 0
-    levels, filled = np.empty((longest + 2, top + 1), np.int64), np.zeros(longest + 2, np.int64)
-    risen, n_risen = np.empty_like(levels), np.zeros_like(filled)
-    heads, scores = np.zeros_like(filled), np.zeros(longest + 2)
-    held, size, depth = np.empty(longest, np.int32), 0, 0
-    found = 0
-
-    for row in range(len(before)):
+    most_walked: int,
+    offsets: np.ndarray,
+    columns: tuple[np.ndarray, ...],
+) -> None:
+    # The prefix has `size` distinct items, and no session shares more than `depth` of them.
+    base = size = depth = n_tallied = n_hot = found = 0
+    for row, limit in enumerate(before):
         start, end = prefixes.offsets[row], prefixes.offsets[row + 1]
-        if row and before[row] == before[row - 1] and _extends_previous(prefixes, row):
-            start = end - 1
+        first_new = start
+        if row and limit == before[row - 1] and _extends_previous(prefixes, row):
+            first_new = end - 1
         else:
             base += size
-            if base + longest >= 2**16:
-                tally[:], base = 0, 0
-            filled[: depth + 1] = 0
-            size = depth = 0
+            if base + len(matches.filled) >= 2**16:
+                matches.tally[:], base = 0, 0
+            matches.filled[: depth + 1] = 0
+            size = depth = n_tallied = n_hot = 0
 
-        for at in range(start, end):
-            item = prefixes.values[at]
-            if _holds(held, size, item):
+        for at in range(first_new, end):
+            if _is_repeat(prefixes, start, at):
                 continue
-            held[size] = item
+            item = prefixes.values[at]
+            bitmap, n_postings = index.bitmap_of[item], index.starts[item + 1] - index.starts[item]
+            if bitmap >= 0 and n_postings > max(most_walked, n_tallied):
+                _probe_tallied(index, matches, bitmap, base, n_tallied)
+                n_tallied = _offer_first(index, matches, item, limit, base, n_tallied, n_hot)
+                n_tallied = _offer_shared(index, matches, bitmap, limit, base, n_tallied, n_hot)
+                matches.hot[n_hot] = bitmap
+                n_hot += 1
+            else:
+                n_tallied = _walk(index, matches, item, limit, base, n_tallied, n_hot)
+                for level in range(1, depth + 2):
+                    _merge_risen(matches, level)
             size += 1
-            for posting in range(postings.offsets[item], postings.offsets[item + 1]):
-                key = postings.values[posting]
-                session = ~key & ID_BITS
-                if session < before[row]:
-                    level = max(tally[session] - base, 0) + 1
-                    tally[session] = base + level
-                    risen[level, n_risen[level]] = key
-                    n_risen[level] += n_risen[level] < top
-            depth += n_risen[depth + 1] > 0
-            for level in range(1, depth + 1):
-                filled[level] = _merge(levels, filled[level], risen, n_risen[level], level, top)
-                n_risen[level] = 0
+            depth += matches.filled[depth + 1] > 0
 
-        for level in range(1, depth + 1):
-            heads[level] = -1
-        stale_from, stale_to = 1, depth + 1
-        for _ in range(top):
-            for level in range(stale_from, stale_to):
-                head, scores[level] = heads[level] + 1, 0.0
-                while head < filled[level]:
-                    key = levels[level, head]
-                    if tally[~key & ID_BITS] == base + level:  # else it has risen since
-                        scores[level] = (
-                            level if by_overlap else level / (size + (key >> 32) - level)
-                        )
-                        break
-                    head += 1
-                heads[level] = head
-            best, best_score, session = 0, 0.0, ID_BITS
-            for level in range(1, depth + 1):
-                if scores[level] >= best_score:
-                    rival = ~levels[level, heads[level]] & ID_BITS
-                    if scores[level] > best_score or (best and rival > session):
-                        best, best_score, session = level, scores[level], rival
-            if not best:
-                break
-            jaccard = best / (size + sizes[session] - best) if by_overlap else best_score
-            if jaccard >= threshold:
-                ids[found], overlaps[found], jaccards[found] = session, best, jaccard
-                found += 1
-            elif not by_overlap:
-                break
-            stale_from, stale_to = best, best + 1
+        found = _rank(index, matches, base, size, depth, threshold, columns, found)
         offsets[row + 1] = found
-    return offsets, ids, overlaps, jaccards
+
+
+@inlined
+def _walk(
+    index: _Index, matches: _Matches, item: int, limit: int, base: int, n_tallied: int, n_hot: int
+) -> int:
+    """Raise each of the item's sessions by a level."""
+    for posting in range(index.starts[item], index.starts[item + 1]):
+        key = index.postings[posting]
+        session = ~key & ID_BITS
+        if session < limit:
+            known = matches.tally[session] - base
+            level = max(known, _count_hot(index, matches, n_hot, session)) + 1
+            matches.tally[session] = base + level
+            matches.tallied[n_tallied & ID_BITS] = session
+            n_tallied += known <= 0
+            matches.risen[level, matches.n_risen[level]] = key
+            matches.n_risen[level] += matches.n_risen[level] < matches.top
+    return n_tallied
+
+
+@inlined
+def _merge_risen(matches: _Matches, level: int) -> None:
+    """Merge a level's newly risen keys into it, from the back, and keep the lowest."""
+    n_old, n_new = matches.filled[level], matches.n_risen[level]
+    matches.filled[level], matches.n_risen[level] = min(n_old + n_new, matches.top), 0
+    while n_new:
+        old = matches.levels[level, n_old - 1] if n_old else -1
+        new = matches.risen[level, n_new - 1]
+        matches.levels[level, min(n_old + n_new - 1, matches.top)] = max(old, new)
+        n_old -= old > new
+        n_new -= old < new
+
+
+@inlined
+def _probe_tallied(
+    index: _Index, matches: _Matches, bitmap: int, base: int, n_tallied: int
+) -> None:
+    """Raise the tallied sessions that hold a hot item."""
+    for at in range(n_tallied):
+        session = matches.tallied[at] & ID_BITS
+        if _holds(index, bitmap, session):
+            matches.tally[session] += 1
+            _insert(index, matches, matches.tally[session] - base, session)
+
+
+@inlined
+def _offer_first(
+    index: _Index, matches: _Matches, item: int, limit: int, base: int, n_tallied: int, n_hot: int
+) -> int:
+    """Only a hot item's first N sessions can enter level 1."""
+    at, end, wanted = index.starts[item], index.starts[item + 1], matches.top
+    while wanted and at < end:
+        session = ~index.postings[at] & ID_BITS
+        if session < limit:
+            n_tallied = _offer(index, matches, session, base, n_tallied, n_hot)
+            at, wanted = at + 1, wanted - 1
+        else:  # bisect past the sessions of this size that come too late
+            last_skipped, beyond = index.postings[at] + session - limit, end
+            while at < beyond:
+                middle = (at + beyond) >> 1
+                is_past = index.postings[middle] > last_skipped
+                at, beyond = (at, middle) if is_past else (middle + 1, beyond)
+    return n_tallied
+
+
+@inlined
+def _offer_shared(
+    index: _Index, matches: _Matches, bitmap: int, limit: int, base: int, n_tallied: int, n_hot: int
+) -> int:
+    """Intersect a hot item's sessions with those of the others, latest first."""
+    first_word = limit + 1
+    for at in range(n_hot):
+        first_word = min(first_word, index.first_words[matches.hot[at]])
+    in_time, takes_pairs = (1 << (limit & 63)) - 1, True
+    for word in range(limit >> 6, max(first_word, index.first_words[bitmap]) - 1, -1):
+        once = twice = 0
+        for at in range(n_hot):
+            bits = index.bitmaps[matches.hot[at] & ID_BITS, word & ID_BITS]
+            once, twice = once | bits, twice | (once & bits)
+        shared = index.bitmaps[bitmap, word & ID_BITS] & (once if takes_pairs else twice) & in_time
+        in_time = -1
+        if not shared:
+            continue
+        while shared:
+            session = (word << 6 | trailing_zeros(shared)) & ID_BITS
+            n_tallied = _offer(index, matches, session, base, n_tallied, n_hot)
+            shared &= shared - 1
+        # Once level 2 is full of two-item sessions, no earlier session can enter it.
+        takes_pairs = matches.filled[2] < matches.top or (
+            matches.levels[2, matches.top - 1] > _key(index.by_overlap, 2, word << 6)
+        )
+        if not takes_pairs and n_hot == 1:
+            break
+    return n_tallied
+
+
+@inlined
+def _offer(
+    index: _Index, matches: _Matches, session: int, base: int, n_tallied: int, n_hot: int
+) -> int:
+    """Tally a session of the new hot item, if it is not tallied yet and enters its level."""
+    if matches.tally[session] <= base:
+        level = _count_hot(index, matches, n_hot, session) + 1
+        if _insert(index, matches, level, session):
+            matches.tally[session], matches.tallied[n_tallied] = base + level, session
+            n_tallied += 1
+    return n_tallied
+
+
+@inlined
+def _insert(index: _Index, matches: _Matches, level: int, session: int) -> bool:
+    key, slot = _key(index.by_overlap, index.sizes[session], session), matches.filled[level]
+    matches.filled[level] += slot < matches.top
+    while slot and matches.levels[level, slot - 1] > key:
+        matches.levels[level, slot] = matches.levels[level, slot - 1]
+        slot -= 1
+    matches.levels[level, slot] = key
+    return slot < matches.top
+
+
+@inlined
+def _rank(
+    index: _Index,
+    matches: _Matches,
+    base: int,
+    size: int,
+    depth: int,
+    threshold: float,
+    columns: tuple[np.ndarray, ...],
+    found: int,
+) -> int:
+    """Merge the levels into `columns` from row `found` on, and return the next free row."""
+    ids, overlaps, jaccards = columns
+    heads, scores = matches.heads, matches.scores
+    for level in range(1, depth + 1):
+        _advance(matches, level, 0, base, size, index.by_overlap)
+    for _ in range(matches.top):
+        best, best_score, session = 0, 0.0, ID_BITS
+        for level in range(1, depth + 1):
+            if scores[level] >= best_score:
+                rival = ~matches.levels[level, heads[level]] & ID_BITS
+                if scores[level] > best_score or (best and rival > session):
+                    best, best_score, session = level, scores[level], rival
+        if not best:
+            break
+        jaccard = best / (size + index.sizes[session] - best) if index.by_overlap else best_score
+        if jaccard >= threshold:
+            ids[found], overlaps[found], jaccards[found] = session, best, jaccard
+            found += 1
+        elif not index.by_overlap:
+            break
+        _advance(matches, best, heads[best] + 1, base, size, index.by_overlap)
+    return found
+
+
+@inlined
+def _advance(
+    matches: _Matches, level: int, head: int, base: int, size: int, by_overlap: bool
+) -> None:
+    """Move a level's head on to a session that has not risen since, or else score it 0."""
+    score = 0.0
+    while head < matches.filled[level]:
+        key = matches.levels[level, head]
+        if matches.tally[~key & ID_BITS] == base + level:
+            score = level if by_overlap else level / (size + (key >> 32) - level)
+            break
+        head += 1
+    matches.heads[level], matches.scores[level] = head, score
+
+
+@inlined
+def _key(by_overlap: bool, size: int, session: int) -> int:
+    return size * (not by_overlap) << 32 | ID_BITS - session
+
+
+@inlined
+def _holds(index: _Index, bitmap: int, session: int) -> int:
+    return index.bitmaps[bitmap & ID_BITS, session >> 6] >> (session & 63) & 1
+
+
+@inlined
+def _count_hot(index: _Index, matches: _Matches, n_hot: int, session: int) -> int:
+    count = 0
+    for at in range(n_hot):
+        count += _holds(index, matches.hot[at], session)
+    return count
 
 
 @inlined
@@ -158,23 +364,8 @@ def _extends_previous(prefixes: Ragged, row: int) -> bool:
 
 
 @inlined
-def _holds(items: np.ndarray, count: int, item: int) -> bool:
+def _is_repeat(prefixes: Ragged, start: int, at: int) -> bool:
     found = False
-    for at in range(count):
-        found |= items[at] == item
+    for earlier in range(start, at):
+        found |= prefixes.values[earlier] == prefixes.values[at]
     return found
-
-
-@inlined
-def _merge(
-    levels: np.ndarray, n_old: int, risen: np.ndarray, n_new: int, level: int, top: int
-) -> int:
-    """Merge a level's newly risen keys into it, from the back, and keep the lowest `top`."""
-    total = n_old + n_new
-    while n_new:
-        old = levels[level, n_old - 1] if n_old else -1
-        new = risen[level, n_new - 1]
-        levels[level, min(n_old + n_new - 1, top)] = max(old, new)
-        n_old -= old > new
-        n_new -= old < new
-    return min(total, top)
