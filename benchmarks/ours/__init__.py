@@ -1,0 +1,1 @@
+"""Our side of each comparison. Each function answers with its `seconds` and the `work` done."""

@@ -1,0 +1,51 @@
+"""From raw files to sessions, and to shards."""
+
+from importlib import import_module
+from typing import Any
+
+from benchmarks.timing import timed
+from gsla4rec.catalog import resolve_sources
+from gsla4rec.pipeline import cleaning, reading
+from gsla4rec.pipeline.prepare import prepare
+from gsla4rec.pipeline.store import open_store
+from gsla4rec.settings import Settings
+
+
+def clean(dataset: str, catalog: str, out: str, threads: int) -> dict[str, Any]:
+    """The first half of `prepare`."""
+    settings = Settings().override(resolve_sources(dataset, catalog).overrides)
+
+    def first_half() -> cleaning.Cleaned:
+        with open_store(out, threads) as store:
+            events = reading.read_events(store, settings.source, ())
+            return cleaning.clean_sessions(store, events, settings.clean, settings.split)
+
+    _import_ahead("duckdb", "pyarrow.compute", "pyarrow.parquet")
+    seconds, cleaned = timed(first_half)
+    work = {
+        "sessions": sum(part.rows for part in cleaned.sessions),
+        "items": cleaned.items.rows,
+        "clicks": sum(cleaned.clicks.values()),
+    }
+    rules = {
+        "min_item_clicks": cleaned.clean.min_item_clicks,
+        "min_session_length": cleaned.clean.min_session_length,
+        "test": cleaned.split.test,
+        "valid": cleaned.split.valid,
+    }
+    return {"seconds": seconds, "work": work, "rules": rules}
+
+
+def prepare_all(dataset: str, **options: Any) -> dict[str, Any]:
+    _import_ahead("duckdb", "numba", "polars", "pyarrow.compute", "pyarrow.parquet")
+    seconds, artifacts = timed(lambda: prepare(dataset, **options))
+    tables = artifacts.manifest["tables"]
+    work = {"items": tables["items"]["rows"], "samples": tables["shards"]["rows"]}
+    return {"seconds": seconds, "work": work}
+
+
+def _import_ahead(*libraries: str) -> None:
+    """The pipeline imports these lazily, and no peer's imports are timed."""
+    for library in libraries:
+        import_module(library)
+    import_module("pyarrow").array([0])  # its first array imports pandas, where that is installed

@@ -1,0 +1,55 @@
+"""The neighbour kernel alone."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from benchmarks.timing import mean_seconds
+from gsla4rec.pipeline.samples.history import History
+from gsla4rec.pipeline.samples.search import search_neighbors
+from gsla4rec.ragged import Ragged
+from gsla4rec.settings.samples import Neighbors
+
+Block = tuple[Ragged, np.ndarray]  # prefixes, and the `before` of each
+
+
+def search(file: str, cases: list[tuple[int, float]], threads: int) -> list[dict[str, Any]]:
+    """For each (top, threshold), the seconds per prefix of the file's blocks."""
+    arrays = dict(np.load(file))
+    sessions = Ragged(arrays["session_offsets"], arrays["session_items"])
+    history = History(sessions, int(arrays["n_items"]))
+    offsets, items, before = arrays["prefix_offsets"], arrays["prefix_items"], arrays["before"]
+    blocks = [
+        (Ragged(offsets[a : b + 1] - offsets[a], items[offsets[a] : offsets[b]]), before[a:b])
+        for a, b in arrays["blocks"]
+    ]
+
+    with ThreadPoolExecutor(threads) as pool:
+
+        def search_all(settings: Neighbors) -> None:
+            search = partial(search_neighbors, history, settings=settings)
+            for _ in pool.map(search, *zip(*blocks, strict=True)):
+                pass
+
+        search_neighbors(history, *blocks[0], Neighbors())  # loads the kernel, builds the index
+        seconds = [mean_seconds(partial(search_all, Neighbors(*case))) for case in cases]
+    return [
+        {"seconds": took / len(before), "work": _peers_answer(history, blocks, *case)}
+        for took, case in zip(seconds, cases, strict=True)
+    ]
+
+
+def _peers_answer(
+    history: History, blocks: list[Block], top: int, threshold: float
+) -> dict[str, int]:
+    """What the kernel finds when asked the easier question that the peer can answer."""
+    neighbors = shared = 0
+    for prefixes, before in blocks:
+        at_start = np.full_like(before, before[0])
+        found = search_neighbors(history, prefixes, at_start, Neighbors(top, rank_by="overlap"))
+        sizes = History(prefixes, history.n_items).sizes
+        kept = found.overlap.values[found.overlap.values >= threshold * sizes[found.overlap.rows]]
+        neighbors, shared = neighbors + len(kept), shared + int(kept.sum())
+    return {"neighbours": neighbors, "shared items": shared}
