@@ -51,6 +51,12 @@ class Part:
             raise InputError(f"{self.path} {fault}. Run `gsla4rec prepare` again to rebuild it.")
 
 
+def sessions_before(split: str | None, sessions: Iterable[Part]) -> list[Part]:
+    """Test samples may see training and validation sessions; the others, training sessions."""
+    known = ("train", "valid") if split == "test" else ("train",)
+    return [part for part in sessions if part.split in known]
+
+
 def patterns(parts: Iterable[Part]) -> list[str]:
     """The parts' paths for DuckDB, which takes every path for a glob."""
     return [glob.escape(str(part.path)) for part in parts]
@@ -116,6 +122,10 @@ class Artifacts:
             for file, part in zip(entry["files"], entry["parts"], strict=True)
             if split in (None, part["split"])
         ]
+
+    def history(self, split: str = "test") -> list[Part]:
+        """The files of the sessions that a sample of `split` may learn from."""
+        return sessions_before(split, self.parts("sessions"))
 
     def scan(self, table: str) -> "pl.LazyFrame":
         import polars as pl

@@ -184,4 +184,6 @@ tables:
       period_sessions: The same at the longest half-life
       first_seen: The share of all sessions that have come since its first
       last_seen: The share that have come since its last
+      beginnings: The sessions that began with it
       endings: The sessions that ended on it
+      session_length: The geometric mean length of the sessions that hold it

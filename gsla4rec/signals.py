@@ -37,5 +37,7 @@ POPULARITY = (
     "period_sessions",
     "first_seen",
     "last_seen",
+    "beginnings",
     "endings",
+    "session_length",
 )

@@ -51,6 +51,10 @@ class Batch(NamedTuple):
         return cls._make([*tensors, int(clicks.lengths.max())])
 
     @property
+    def first_clicks(self) -> Tensor:
+        return self.last_clicks - self.from_start[self.last_clicks]
+
+    @property
     def lengths(self) -> Tensor:
         """[B] clicks in each prefix."""
         return self.from_start[self.last_clicks] + 1

@@ -1,5 +1,7 @@
 """GSLA4Rec as the paper gives it, and the residual form that is the default."""
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -12,7 +14,7 @@ from gsla4rec.settings.training import Model
 
 WEIGHT_SD = 0.1
 POSITIONS = 50  # earlier clicks share the last
-LOGIT_SCALE = 13
+SCALE_PER_LOG_ITEM = 1.25  # a larger catalogue needs sharper logits to single one item out
 
 
 class Network(nn.Module):
@@ -86,7 +88,7 @@ class ResidualNetwork(Network):
     x_t = h + Σ g · graph term + p_t                p_t: the position, counted from the end
     y_t = x_t + W_o o_t
     u   = unit(Σ_t σ(b_t + y_t · W_u y_T) y_t)      b_t: a bias for the position
-    s   = 13 · unit(u + W_s [u ‖ y_T])
+    s   = 1.25 ln(items) · unit(u + W_s [u ‖ y_T])
     """
 
     unit_items = True
@@ -97,6 +99,7 @@ class ResidualNetwork(Network):
         for layer in self.modules():
             if isinstance(layer, nn.Linear | nn.GRUCell):
                 layer.reset_parameters()
+        self.scale = SCALE_PER_LOG_ITEM * math.log(n_items + 1)
         self.gains = nn.Parameter(torch.full((2,), 0.2))
         self.positions = nn.Parameter(0.02 * torch.randn(POSITIONS, dim))
         self.position_bias = nn.Parameter(torch.zeros(POSITIONS))
@@ -118,7 +121,7 @@ class ResidualNetwork(Network):
         query = self.query(last * spread).float().index_select(0, batch.samples)
         weights = torch.sigmoid(4 * self.position_bias.index_select(0, places) + (query * y).sum(1))
         pooled = F.normalize(_sum_by_sample(weights[:, None] * y, batch))
-        return LOGIT_SCALE * F.normalize(pooled + torch.cat([pooled, last], 1) @ self.blend)
+        return self.scale * F.normalize(pooled + torch.cat([pooled, last], 1) @ self.blend)
 
 
 def build_network(settings: Model, n_items: int, hops: int) -> Network:

@@ -47,7 +47,8 @@ class HeldOut(NamedTuple):
 def held_out(artifacts: Artifacts, split: str, at_most: int | None = None) -> Iterator[HeldOut]:
     """A split's samples in order, or about `at_most` of them spread evenly over it."""
     hops = artifacts.manifest["settings"]["neighbors"]["hops"]
-    shards = artifacts.parts("shards", split)
+    if not (shards := artifacts.parts("shards", split)):
+        return
     share = min(at_most / sum(shard.rows for shard in shards), 1) if at_most else 1
     due = 1.0
     for parts in zip(shards, artifacts.parts("evidence", split), strict=True):

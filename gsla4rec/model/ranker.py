@@ -1,17 +1,16 @@
 """The finished model: the one path from queries to rankings, for evaluation and serving alike."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from gsla4rec.model.device import send
+from gsla4rec.model.features import Features, Items, describe
 from gsla4rec.model.network import Network
-from gsla4rec.model.queries import HeldOut, Queries
+from gsla4rec.model.queries import Queries
 from gsla4rec.model.ranking import Barred, Ranking, Scored, rank_catalogue
-from gsla4rec.model.rescorer import STEP_SAMPLES, Lesson, Rescorer
-from gsla4rec.model.shortlist import NETWORK_CANDIDATES, Shortlist
+from gsla4rec.model.rescorer import Rescorer
+from gsla4rec.model.shortlist import NETWORK_CANDIDATES, Guess, Shortlist
 
 
 class Rankings(NamedTuple):
@@ -26,58 +25,40 @@ class Ranker:
     That is never negative, so the rest of the catalogue follows in the network's order.
     """
 
-    def __init__(self, network: Network, popularity: Tensor, rescorer: Rescorer | None) -> None:
+    def __init__(
+        self,
+        network: Network,
+        popularity: Tensor,
+        contexts: Tensor | None = None,
+        rescorer: Rescorer | None = None,
+    ) -> None:
         self.network, self.rescorer = network.eval(), rescorer
-        self.vectors = network.item_vectors().detach()
-        self.device = self.vectors.device
+        self.vectors, self.device = network.item_vectors().detach(), network.items.device
         self.popularity = popularity.to(self.device)
+        if contexts is not None:
+            norms, contexts = network.items.detach().norm(dim=1), contexts.to(self.device)
+            self.items = Items(self.vectors, norms, self.popularity, contexts, contexts.norm(dim=1))
 
     @torch.inference_mode()
     def rank(self, queries: Queries, k: int, barred: Barred | None = None) -> Rankings:
         """`queries` and `barred` are on the ranker's device."""
-        sessions = self.network(queries.batch, self.vectors)
-        depth = max(k, NETWORK_CANDIDATES) if self.rescorer else k
-        best, log_totals = rank_catalogue(sessions, self.vectors, depth)
-        allowed = rank_catalogue(sessions, self.vectors, k, barred)[0] if barred else best.first(k)
-        network = Ranking.merge(len(sessions), k, allowed.flatten())
+        guess = self.guess(queries, max(k, NETWORK_CANDIDATES) if self.rescorer else k)
+        n_samples = len(guess.sessions)
+        best = rank_catalogue(guess.sessions, self.vectors, k, barred)[0] if barred else guess.best
+        network = Ranking.merge(n_samples, k, best.first(k).flatten())
         if not self.rescorer:
             return Rankings(network, network)
         # The shortlist ignores what is barred, so that barring never re-orders what is left.
-        shortlist, features = self._shortlist(queries, sessions, best, log_totals)
-        log_probs = self.rescorer(
-            self.rescorer.standardize(features), shortlist.samples, len(sessions)
-        )
-        rescored = Scored(shortlist.samples, shortlist.items, log_probs.exp())
+        shortlist, features = self.shortlist(queries, guess)
+        chances = self.rescorer.score(features, shortlist.samples, n_samples).exp()
+        rescored = Scored(shortlist.samples, shortlist.items, chances)
         rescored = barred.strike(rescored) if barred else rescored
-        return Rankings(Ranking.merge(len(sessions), k, rescored, network.flatten()), network)
+        return Rankings(Ranking.merge(n_samples, k, rescored, network.flatten()), network)
 
-    @torch.no_grad()
-    def lessons(self, groups: Iterable[HeldOut], precision: torch.dtype) -> list[Lesson]:
-        """What a re-scorer can learn from: the samples whose shortlist holds their target."""
-        lessons = []
-        for group in groups:
-            queries, targets, *_ = send(group, self.device)
-            sessions = self.network(queries.batch, self.vectors)
-            best = rank_catalogue(sessions, self.vectors, NETWORK_CANDIDATES)
-            shortlist, features = self._shortlist(queries, sessions, *best)
-            is_target = shortlist.items == targets[shortlist.samples]
-            # A session's samples are neighbours in the group; dealing them out mixes each lesson.
-            answered = shortlist.samples[is_target]
-            hands = -(-len(answered) // STEP_SAMPLES)
-            for hand in range(hands):
-                dealt = answered[hand::hands].contiguous()
-                rows = torch.zeros_like(targets, dtype=torch.bool).index_fill_(0, dealt, True)
-                rows = rows[shortlist.samples].nonzero()[:, 0]
-                samples = torch.searchsorted(dealt, shortlist.samples[rows])
-                answers = is_target[rows].nonzero()[:, 0]
-                lessons.append(
-                    Lesson(features.index_select(0, rows).to(precision), samples, answers)
-                )
-        return lessons
+    def guess(self, queries: Queries, k: int = NETWORK_CANDIDATES) -> Guess:
+        sessions = self.network(queries.batch, self.vectors)
+        return Guess(sessions, *rank_catalogue(sessions, self.vectors, k))
 
-    def _shortlist(
-        self, queries: Queries, sessions: Tensor, best: Ranking, log_totals: Tensor
-    ) -> tuple[Shortlist, Tensor]:
-        shortlist = Shortlist(queries, best, self.popularity)
-        features = shortlist.features(sessions, self.vectors, log_totals)
-        return shortlist, torch.stack(list(features.values())).T.contiguous()
+    def shortlist(self, queries: Queries, guess: Guess) -> tuple[Shortlist, Features]:
+        shortlist = Shortlist(queries, guess, self.popularity)
+        return shortlist, describe(shortlist, self.items, self.network.settings.pauses)

@@ -95,7 +95,7 @@ def rank_catalogue(
 
 
 def _top(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """`scores.topk(k)`, several times faster: the best k lie in the k groups with the best peaks."""
+    """`scores.topk(k)`, several times faster: the best k lie in the k highest groups."""
     n_groups = scores.shape[1] // GROUP
     if n_groups < 4 * k:
         return scores.topk(k)

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import torch
 from safetensors.torch import load_file
 
-from gsla4rec.artifacts import MANIFEST, Artifacts, Part, check_format
+from gsla4rec.artifacts import MANIFEST, Artifacts, check_format
 from gsla4rec.errors import InputError
 from gsla4rec.files import checksum
 from gsla4rec.model.learners import under
@@ -71,19 +71,18 @@ class Run:
     def ranker(self, device: torch.device, split: str = "test") -> Ranker:
         """The model to serve and test, or for `valid` the one from before the refit."""
         weights = load_file(self.files("weights")[0], str(device))
-        popularity = weights[f"popularity.{split}"]
-        state = under("before_refit", weights) if split == "valid" else {}
-        rescorer = None
+        state = under("test", weights) | under(split, weights)
+        n_items, features = (
+            state["popularity"].shape[1] - 1,
+            self.record["training"]["rescorer_features"],
+        )
         with torch.device("meta"):  # shapes only: the weights are about to be assigned
-            network = build_network(
-                self.settings.model, popularity.shape[1] - 1, self.settings.neighbors.hops
-            )
-            if "rescorer.mean" in weights:
-                rescorer = Rescorer(len(weights["rescorer.mean"]))
-        network.load_state_dict(state or under("network", weights), assign=True)
+            network = build_network(self.settings.model, n_items, self.settings.neighbors.hops)
+            rescorer = Rescorer(features).eval() if features else None
+        network.load_state_dict(under("network", state), assign=True)
         if rescorer:
             rescorer.load_state_dict(under("rescorer", weights), assign=True)
-        return Ranker(network, popularity, rescorer)
+        return Ranker(network, state["popularity"], state.get("contexts"), rescorer)
 
     def artifacts(self, data: Artifacts | str | os.PathLike[str] | None = None) -> Artifacts:
         """The prepared folder, provided that it still holds what this run was trained on."""
@@ -116,10 +115,6 @@ class Run:
         return []
 
 
-def history_parts(artifacts: Artifacts) -> list[Part]:
-    return artifacts.parts("sessions", "train") + artifacts.parts("sessions", "valid")
-
-
 def describe_data(artifacts: Artifacts) -> dict[str, Any]:
     """What must match between a run and the artifacts that it is evaluated on."""
     (part,) = artifacts.parts("items")
@@ -127,6 +122,6 @@ def describe_data(artifacts: Artifacts) -> dict[str, Any]:
     items = pq.read_table(part.path, columns=["item"])["item"].to_pylist()
     return {
         "vocabulary": hashlib.sha256(json.dumps(items).encode()).hexdigest(),
-        "training sessions": [part.checksum for part in history_parts(artifacts)],
+        "training sessions": [part.checksum for part in artifacts.history()],
         **{f"{name} settings": artifacts.manifest["settings"][name] for name in SAMPLE_SECTIONS},
     }

@@ -23,7 +23,7 @@ from torch import Tensor
 from gsla4rec.artifacts import Artifacts, Part
 from gsla4rec.errors import InputError
 from gsla4rec.files import atomic, checksum, write_json
-from gsla4rec.model.run import FORMAT, FORMAT_VERSION, RECORD, Run, history_parts
+from gsla4rec.model.run import FORMAT, FORMAT_VERSION, RECORD, Run
 from gsla4rec.progress import log
 
 HASH_DIGITS = 24
@@ -80,7 +80,7 @@ class RunFolder:
         files = {
             "weights": {name: checksum(self.root / name)},
             "items": self._copy("items", data.parts("items")),
-            "history": self._copy("history", history_parts(data)),
+            "history": self._copy("history", data.history()),
         }
         header = {"format": FORMAT, "format_version": FORMAT_VERSION, "key": self.key}
         run = self.point_at(data, header | record | {"files": files})

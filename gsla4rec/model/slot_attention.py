@@ -35,6 +35,8 @@ class SlotAttention(nn.Module):
         gates = self.gate(chunks).float()
         if self.forget_gate:
             log_a = F.logsigmoid(gates) / DAMPING
+        elif not self.slots:
+            log_a = torch.zeros_like(gates)
         else:
             log_a = _cumulative_softmax_decay(gates, first, longest)
         log_a, write = log_a.masked_fill(first, -torch.inf), -torch.expm1(log_a)

@@ -12,12 +12,13 @@ from torch import Tensor
 from gsla4rec.artifacts import Artifacts, Part
 from gsla4rec.errors import InputError
 from gsla4rec.model.device import choose_precision, send
+from gsla4rec.model.features import item_contexts
 from gsla4rec.model.learners import FullSoftmax, SampledSoftmax, under
 from gsla4rec.model.metrics import gains, means, target_ranks
 from gsla4rec.model.network import build_network
 from gsla4rec.model.queries import held_out, read_popularity
 from gsla4rec.model.ranker import Ranker
-from gsla4rec.model.rescorer import Rescorer, fit_rescorer
+from gsla4rec.model.rescorer_fitting import fit_rescorer
 from gsla4rec.model.run_folder import RunFolder
 from gsla4rec.model.stream import prefetch, shuffled_batches
 from gsla4rec.progress import log, track
@@ -26,9 +27,9 @@ from gsla4rec.signals import POPULARITY
 
 VALIDATION_SAMPLES = 20_000  # after each epoch
 RESCORER_SAMPLES = 80_000
-FEWEST_RESCORER_SAMPLES = 1000
 WARM_UP_STEPS = 50
-REFIT_PACE = 0.5
+REFIT_PASSES = 2
+REFIT_PACE = 0.7
 CHECK_STEPS = 100  # reading the loss makes the host wait for a GPU
 
 
@@ -52,21 +53,32 @@ class Trainer:
         self.learner = kind(self.network, settings.train, self.precision)
 
     def fit(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
-        """The run's tensors, and the record of how they were made."""
+        """The run's tensors, and the record of how they were made.
+
+        Tensors under `test` are the finished model's. Those under `valid` take their place when
+        the validation split is scored, and hold nothing that was learnt from it.
+        """
         epochs = self._run_epochs()
-        weights = {f"popularity.{split}": table for split, table in self.popularity.items()}
-        rescorer, fitted_on = self._fit_rescorer()
-        if rescorer:
-            weights |= _named("rescorer", rescorer)
+        weights = {f"{split}.popularity": table for split, table in self.popularity.items()}
+        rescorer, fitted_on = None, 0
+        if self.settings.model.rescorer:
+            self._reseed(0)
+            weights["valid.contexts"] = self._contexts("valid")
+            ranker = Ranker(self.network, self.popularity["valid"], weights["valid.contexts"])
+            groups = held_out(self.artifacts, "valid", RESCORER_SAMPLES)
+            rescorer, fitted_on = fit_rescorer(ranker, groups, self.precision)
         if self.valid and self.settings.train.refit:
-            weights |= _named("before_refit", self.network)
+            weights |= _named("valid.network", self.network)
             self._refit()
-        return weights | _named("network", self.network), {
+        if rescorer:
+            weights |= _named("rescorer", rescorer) | {"test.contexts": self._contexts("test")}
+        return weights | _named("test.network", self.network), {
             "device": self.device.type,
             "precision": str(self.precision).removeprefix("torch."),
             "epochs": epochs,
             "best_epoch": _best_epoch(epochs),
             "rescorer_samples": fitted_on,
+            "rescorer_features": rescorer.features if rescorer else [],
         }
 
     def _run_epochs(self) -> list[dict[str, Any]]:
@@ -132,38 +144,24 @@ class Trainer:
         return pace
 
     def _validate(self) -> dict[str, float]:
-        ranker, ranks = Ranker(self.network, self.popularity["valid"], None), []
+        ranker, ranks = Ranker(self.network, self.popularity["valid"]), []
         for group in held_out(self.artifacts, "valid", VALIDATION_SAMPLES):
             queries, targets, *_ = send(group, self.device)
             ranks.append(target_ranks(ranker.rank(queries, 21).model, targets))
         return means(gains(torch.cat(ranks).cpu().numpy(), [20]))
 
-    def _fit_rescorer(self) -> tuple[Rescorer | None, int]:
-        """On validation samples, since the network has learnt its training targets by heart."""
-        if not self.settings.model.rescorer:
-            return None, 0
-        self._reseed(0)
-        ranker = Ranker(self.network, self.popularity["valid"], None)
-        groups = held_out(self.artifacts, "valid", RESCORER_SAMPLES) if self.valid else iter(())
-        lessons = ranker.lessons(prefetch(groups), self.precision)
-        samples = sum(len(lesson.answers) for lesson in lessons)
-        if samples < FEWEST_RESCORER_SAMPLES:
-            log.warning(
-                "Too little validation data for a re-scorer (%d usable samples, %d needed). "
-                "The model is the network alone.",
-                samples,
-                FEWEST_RESCORER_SAMPLES,
-            )
-            return None, 0
-        log.info("Fitting the re-scorer on %s validation samples.", f"{samples:,}")
-        return fit_rescorer(lessons, self.precision), samples
-
     def _refit(self) -> None:
         """With every choice made, take in the validation sessions, which are the freshest."""
+
+        def pace(step: int, n_steps: int) -> float:
+            return REFIT_PACE * (1 - step / (n_steps + 1))
+
         self.learner.expect(self._clicks("test"))
-        self._sweep(
-            "refit", 0, self.valid, lambda step, n_steps: REFIT_PACE * (1 - step / (n_steps + 1))
-        )
+        self._sweep("refit", 0, self.valid * REFIT_PASSES, pace)
+
+    def _contexts(self, split: str) -> Tensor:
+        sessions = self.artifacts.history(split)
+        return item_contexts(self.network.item_vectors(), self.popularity[split], sessions)
 
     def _clicks(self, split: str) -> np.ndarray:
         """Each item's clicks before `split`."""

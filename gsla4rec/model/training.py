@@ -10,7 +10,7 @@ from typing import Any
 from gsla4rec.artifacts import Artifacts, Part
 from gsla4rec.errors import InputError
 from gsla4rec.model.device import borrowed_torch, choose_device
-from gsla4rec.model.run import SAMPLE_SECTIONS, Run, describe_data, history_parts
+from gsla4rec.model.run import SAMPLE_SECTIONS, Run, describe_data
 from gsla4rec.model.run_folder import open_run_folder
 from gsla4rec.model.trainer import Trainer
 from gsla4rec.progress import log
@@ -81,7 +81,7 @@ def _resolve(artifacts: Artifacts, preset: str | None, given: dict[str, Any]) ->
 
 
 def _sized(train: Train, samples: int) -> Train:
-    """Fill in what was left open, so that a small log gets enough steps and a large one no excess."""
+    """Fill in what was left open: enough steps for a small log, and no more for a large one."""
     batch_size = train.batch_size or 2 ** min(max(round(math.log2(samples / 100)), 6), 10)
     epochs = train.epochs or min(max(round(2500 * batch_size / samples), 3), 10)
     return replace(train, batch_size=batch_size, epochs=epochs)
@@ -89,11 +89,12 @@ def _sized(train: Train, samples: int) -> Train:
 
 def _inputs(artifacts: Artifacts) -> list[Part]:
     """Every file that training reads. None is of the test period."""
+    valid = artifacts.parts("shards", "valid")
     return [
         *artifacts.parts("items"),
         *artifacts.parts("popularity"),
-        *history_parts(artifacts),
+        *artifacts.history(),
         *artifacts.parts("shards", "train"),
-        *artifacts.parts("shards", "valid"),
-        *artifacts.parts("evidence", "valid"),
+        *valid,
+        *(artifacts.parts("evidence", "valid") if valid else []),
     ]

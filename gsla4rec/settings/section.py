@@ -13,7 +13,7 @@ from gsla4rec.errors import InputError
 
 Duration = NewType("Duration", str)
 
-_DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*(s|m|h|d|w)")
+_DURATION = re.compile(r"(\d{1,8}(?:\.\d+)?)\s*(s|m|h|d|w)")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _DESCRIPTIONS = {
     bool: "true or false",

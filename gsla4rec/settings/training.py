@@ -20,6 +20,7 @@ class Model(Section):
     forget_gate: bool = True
     dropout: Annotated[float, Range(0, 0.95)] = 0.15
     rescorer: bool = True
+    pauses: bool = False
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gsla4rec.artifacts import Part
+from gsla4rec.artifacts import Part, sessions_before
 from gsla4rec.pipeline.store import Output, Stage, Store, parts_of
 from gsla4rec.settings import Settings
 
@@ -21,8 +21,7 @@ def build_samples(
 
     def past(split: str | None) -> dict[str, object]:
         """All that a split's samples may see. A task is handed nothing later, so it cannot leak."""
-        known = ("train", "valid") if split == "test" else ("train",)
-        return {"sessions": [part for part in sessions if part.split in known], "n_items": n_items}
+        return {"sessions": sessions_before(split, sessions), "n_items": n_items}
 
     tables = {}
     tables["prefixes"] = store.run(

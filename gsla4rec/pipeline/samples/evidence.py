@@ -4,6 +4,9 @@ A prefix matches the latest sessions that hold one of its latest items. A match 
 the latest prefix item that it shares, and votes for the clicks around that anchor.
 """
 
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
 import numpy as np
 import pyarrow as pa
 
@@ -16,6 +19,7 @@ from gsla4rec.signals import SIGNALS, Signals
 S = Signals()
 N_SIGNALS = len(SIGNALS)
 PREFIX_ITEMS = 40  # distinct items, from the end, that match and are candidates themselves
+RECENCY_DECAY = 0.7  # the nth click from the end weighs n to the minus this
 REACH = 40  # clicks on either side of an anchor; it bounds the cost of a robot's session
 RULE_REACH = 10
 # The signals that nominate candidates, and each one's share of `evidence.candidates`.
@@ -25,7 +29,7 @@ SHARES = (0.5, 0.5, 0.3, 0.25, 0.25)
 MATCH = np.dtype(
     [
         ("session", np.int32),
-        ("anchor", np.int32),  # position in the session
+        ("anchor", np.int32),  # its place in the history's clicks, counted from the session's first
         ("recency", np.int32),  # of the anchor's item in the prefix: 0 for the last
         ("overlap", np.int32),
         ("weight", np.float32),
@@ -34,199 +38,269 @@ MATCH = np.dtype(
 )
 
 
+class _Past(NamedTuple):
+    clicks: Ragged
+    sizes: np.ndarray
+    freshness: np.ndarray
+    postings: Ragged
+    positions: np.ndarray
+
+
+class _Desk(NamedTuple):
+    """Working arrays, reused from prefix to prefix.
+
+    Each item that gets a vote has a slot; the prefix's own take the first, latest first.
+    `slot_of` and `match_of` are believed only where `items` and `matches` point back, so they are
+    never cleared.
+    """
+
+    match_of: np.ndarray  # by session
+    matches: np.ndarray
+    similarities: np.ndarray  # by match
+    slot_of: np.ndarray  # by item; the rest are by slot
+    items: np.ndarray
+    weights: np.ndarray
+    tally: np.ndarray
+    last_voter: np.ndarray
+    best_voter: np.ndarray
+    chosen: np.ndarray
+    scratch: np.ndarray
+
+
 def gather_evidence(
     history: History, prefixes: Ragged, settings: Evidence
 ) -> tuple[np.ndarray, dict[str, pa.Array]]:
     """How many candidates each prefix has, and the candidates' columns of `evidence`."""
     quotas = np.ceil(np.multiply(SHARES, settings.candidates)).astype(np.int64)
     counts, items, neighbors, signals = _gather(
-        history.clicks,
-        history.sizes,
-        history.index(History.freshness),
-        *history.index(History.latest_first),
+        *_set_up(history, settings),
         prefixes,
         settings.sessions_per_item,
         settings.neighbors,
         quotas,
     )
-    columns = {"item_id": pa.array(items), "neighbor_id": pa.array(neighbors, mask=neighbors < 0)}
-    return counts, columns | {
-        name: pa.array(signals[at, : len(items)]) for at, name in enumerate(SIGNALS)
+    return counts, {
+        "item_id": pa.array(items),
+        "neighbor_id": pa.array(neighbors, mask=neighbors < 0),
+        **{name: pa.array(row[: len(items)]) for name, row in zip(SIGNALS, signals, strict=True)},
     }
+
+
+def voters(
+    history: History, prefix: np.ndarray, settings: Evidence
+) -> Iterator[tuple[int, float, np.ndarray]]:
+    """A prefix's matches, best first: the session, its similarity, and the clicks it votes for."""
+    past, desk = _set_up(history, settings)
+    count = _match(past, desk, _seat_prefix(desk, prefix), settings.sessions_per_item)
+    for index in np.argsort(-desk.similarities[:count], kind="stable"):
+        session, anchor = desk.matches[index].item()[:2]
+        first, _, last = _window(history.clicks.offsets, session, anchor)
+        yield session, float(desk.similarities[index]), history.clicks.values[first:last]
+
+
+def _set_up(history: History, settings: Evidence) -> tuple[_Past, _Desk]:
+    freshness, postings = history.index(History.freshness), history.index(History.latest_first)
+    matches, slots = PREFIX_ITEMS * settings.sessions_per_item, history.n_items + 1
+    return _Past(history.clicks, history.sizes, freshness, *postings), _Desk(
+        match_of=np.empty(len(history.sizes), np.int32),
+        matches=np.empty(matches, MATCH),
+        similarities=np.empty(matches, np.float32),
+        slot_of=np.empty(slots, np.int32),
+        items=np.empty(slots, np.int32),
+        weights=np.empty(PREFIX_ITEMS, np.float32),
+        tally=np.empty((slots, N_SIGNALS), np.float32),
+        last_voter=np.empty(slots, np.int32),
+        best_voter=np.empty(slots, np.int32),
+        chosen=np.empty(slots, np.bool_),
+        scratch=np.empty(max(matches, slots), np.float32),
+    )
 
 
 @kernel
 def _gather(
-    clicks: Ragged,
-    sizes: np.ndarray,
-    freshness: np.ndarray,
-    postings: Ragged,
-    positions: np.ndarray,
-    prefixes: Ragged,
-    per_item: int,
-    n_neighbors: int,
-    quotas: np.ndarray,
+    past: _Past, desk: _Desk, prefixes: Ragged, per_item: int, n_neighbors: int, quotas: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    n_prefixes, n_items = len(prefixes.offsets) - 1, len(postings.offsets) - 1
-    capacity = n_prefixes * (PREFIX_ITEMS + quotas.sum())
-    counts = np.zeros(n_prefixes, np.int64)
-    out_items, out_neighbors = np.empty(capacity, np.int32), np.empty(capacity, np.int32)
-    out_signals = np.empty((N_SIGNALS, capacity), np.float32)
+    counts = np.zeros(len(prefixes.offsets) - 1, np.int64)
+    capacity = len(counts) * (PREFIX_ITEMS + quotas.sum())
+    items, neighbors = np.empty(capacity, np.int32), np.empty(capacity, np.int32)
+    # Signals are rounded to 8 significant bits, which halves the table on disk.
+    signals, bits = np.empty((N_SIGNALS, capacity), np.int32), desk.tally.view(np.int32)
     written = 0
-
-    matches = np.empty(PREFIX_ITEMS * per_item, MATCH)
-    match_of = np.empty(len(sizes), np.int32)
-    similarities = np.empty(len(matches), np.float32)
-    # Every item that gets a vote has a slot. The prefix's own take the first, latest first.
-    slot_of, items = np.empty(n_items, np.int32), np.empty(n_items, np.int32)
-    tally = np.empty((n_items, N_SIGNALS), np.float32)
-    voter, best_voter = np.empty(n_items, np.int32), np.empty(n_items, np.int32)
-    chosen = np.empty(n_items, np.bool_)
-    weights = np.empty(PREFIX_ITEMS, np.float32)
-    heap = np.empty(max(n_neighbors, quotas.max()), np.float32)
-
-    for row in range(n_prefixes):
-        start, end = prefixes.offsets[row], prefixes.offsets[row + 1]
-        n_own = 0
-        for at in range(end - 1, start - 1, -1):
-            item = prefixes.values[at]
-            if n_own < PREFIX_ITEMS and not _has_slot(item, slot_of, items, n_own):
-                _open_slot(item, n_own, slot_of, items, tally, voter, best_voter)
-                weights[n_own] = (end - at) ** -0.7
-                n_own += 1
-        n_slots = n_own
-
-        n_matches, total_weight = 0, np.float32(0)
-        for recency in range(n_own):
-            first, last = postings.offsets[items[recency]], postings.offsets[items[recency] + 1]
-            last = min(last, first + per_item)
-            total_weight += weights[recency]
-            for at in range(first, last):
-                session = postings.values[at]
-                index = match_of[session]
-                if not (0 <= index < n_matches and matches[index].session == session):
-                    index = match_of[session] = n_matches
-                    n_matches += 1
-                    match = matches[index]
-                    match.session, match.anchor, match.recency = session, positions[at], recency
-                    match.overlap, match.weight, match.rarity = 0, 0, 0
-                match = matches[index]
-                match.overlap += 1
-                match.weight += weights[recency]
-                match.rarity += weights[recency] / (last - first + 2)
-        for index in range(n_matches):
-            match = matches[index]
-            similarities[index] = match.weight / total_weight / np.sqrt(sizes[match.session])
-        bar, ties = _cutoff(similarities[:n_matches], n_neighbors, heap)
-
-        for index in range(n_matches):
-            match, similarity = matches[index], similarities[index]
-            session, size = match.session, sizes[match.session]
-            ties -= similarity == bar
-            is_neighbor = similarity > bar or (similarity == bar and ties >= 0)
-            jaccard = match.overlap / (n_own + size - match.overlap)
-            on_last = match.recency == 0
-            anchor = clicks.offsets[session] + match.anchor
-            first = max(clicks.offsets[session], anchor - REACH)
-            last = min(clicks.offsets[session + 1], anchor + REACH + 1)
-            since, previous = 0, -1  # clicks since the anchor's item; the slot of the last click
-            for at in range(first, last):
-                item = clicks.values[at]
-                if not _has_slot(item, slot_of, items, n_slots):
-                    _open_slot(item, n_slots, slot_of, items, tally, voter, best_voter)
-                    n_slots += 1
-                slot = slot_of[item]
-                if voter[slot] != session:
-                    voter[slot] = session
-                    tally[slot, S.votes] += similarity * is_neighbor
-                    tally[slot, S.rare_votes] += match.rarity / np.sqrt(size)
-                    tally[slot, S.jaccard_votes] += jaccard * jaccard
-                    tally[slot, S.fresh_votes] += similarity * freshness[session, 0]
-                    tally[slot, S.recent_votes] += similarity * freshness[session, 1]
-                    tally[slot, S.together] += on_last
-                    tally[slot, S.latest] = max(tally[slot, S.latest], freshness[session, 2])
-                    if similarity > tally[slot, S.similarity]:
-                        tally[slot, S.similarity], best_voter[slot] = similarity, session
-                if since:
-                    tally[slot, S.votes_after] += similarity / since
-                    if on_last and since <= RULE_REACH:
-                        tally[slot, S.rules] += 1 / since
-                    since += 1
-                if at < anchor:
-                    tally[slot, S.votes_before] += similarity / (anchor - at)
-                if 0 <= previous < n_own:
-                    tally[slot, S.followed_any] += weights[previous]
-                    if previous == 0:
-                        tally[slot, S.followed] += 1
-                        if end - start > 1 and at - first > 1:
-                            tally[slot, S.continued] += (
-                                clicks.values[at - 2] == prefixes.values[end - 2]
-                            )
-                if previous >= 0 and slot < n_own:
-                    tally[previous, S.preceded_any] += weights[slot]
-                    tally[previous, S.preceded] += slot == 0
-                if slot == match.recency:
-                    since = 1
-                previous = slot
-
+    for row in range(len(counts)):
+        prefix = prefixes.values[prefixes.offsets[row] : prefixes.offsets[row + 1]]
+        n_own = _seat_prefix(desk, prefix)
+        n_matches = _match(past, desk, n_own, per_item)
+        second_last = prefix[-2] if len(prefix) > 1 else 0
+        n_slots = _vote(past, desk, n_own, n_matches, n_neighbors, second_last)
+        _nominate(desk, n_own, n_slots, quotas)
         for slot in range(n_slots):
-            chosen[slot] = slot < n_own
-        for nominator in range(len(NOMINATING)):
-            votes = tally[n_own:n_slots, NOMINATING[nominator]]
-            bar, ties = _cutoff(votes, quotas[nominator], heap)
-            for at in range(len(votes)):
-                ties -= votes[at] == bar
-                chosen[n_own + at] |= votes[at] > bar or (votes[at] == bar > 0 and ties >= 0)
-        for slot in range(n_slots):
-            if chosen[slot]:
-                out_items[written], out_neighbors[written] = items[slot], best_voter[slot]
+            if desk.chosen[slot]:
+                items[written], neighbors[written] = desk.items[slot], desk.best_voter[slot]
                 for signal in range(N_SIGNALS):
-                    out_signals[signal, written] = tally[slot, signal]
+                    signals[signal, written] = (bits[slot, signal] + 0x8000) & -0x10000
                 written += 1
                 counts[row] += 1
-    return counts, out_items[:written], out_neighbors[:written], out_signals
-
-
-@inlined
-def _has_slot(item: int, slot_of: np.ndarray, items: np.ndarray, n_slots: int) -> bool:
-    """A sparse set: `slot_of` is believed only where `items` agrees, so it is never cleared."""
-    slot = slot_of[item]
-    return 0 <= slot < n_slots and items[slot] == item
-
-
-@inlined
-def _open_slot(
-    item: int,
-    slot: int,
-    slot_of: np.ndarray,
-    items: np.ndarray,
-    tally: np.ndarray,
-    voter: np.ndarray,
-    best_voter: np.ndarray,
-) -> None:
-    slot_of[item], items[slot] = slot, item
-    voter[slot] = best_voter[slot] = -1
-    for signal in range(N_SIGNALS):
-        tally[slot, signal] = 0
+    return counts, items[:written], neighbors[:written], signals.view(np.float32)
 
 
 @kernel
-def _cutoff(values: np.ndarray, count: int, heap: np.ndarray) -> tuple[float, int]:
-    """The least of the `count` largest values, and how many values equal to it are among them."""
-    if len(values) <= count:
-        return np.float32(0), count
-    heap[:count] = 0
+def _seat_prefix(desk: _Desk, prefix: np.ndarray) -> int:
+    """Give the prefix's latest distinct items their slots and weights, and count them."""
+    n_own = 0
+    for back in range(1, len(prefix) + 1):
+        if n_own < PREFIX_ITEMS and _slot(desk, prefix[-back], n_own) == n_own:
+            desk.weights[n_own] = back**-RECENCY_DECAY
+            n_own += 1
+    return n_own
+
+
+@kernel
+def _match(past: _Past, desk: _Desk, n_own: int, per_item: int) -> int:
+    """Fill `matches`. Similarity is the shared items' part of the prefix's weight, over √size."""
+    count, total_weight = 0, np.float32(0)
+    for recency in range(n_own):
+        item, weight = desk.items[recency], desk.weights[recency]
+        first = past.postings.offsets[item]
+        last = min(past.postings.offsets[item + 1], first + per_item)
+        total_weight += weight
+        for at in range(first, last):
+            session = past.postings.values[at]
+            index = desk.match_of[session]
+            if not 0 <= index < count or desk.matches[index].session != session:
+                index = desk.match_of[session] = count
+                count += 1
+                match = desk.matches[index]
+                match.session, match.anchor, match.recency = session, past.positions[at], recency
+                match.overlap, match.weight, match.rarity = 0, 0, 0
+            match = desk.matches[index]
+            match.overlap += 1
+            match.weight += weight
+            match.rarity += weight / (last - first + 2)
+    for index in range(count):
+        match = desk.matches[index]
+        root_size = np.sqrt(np.float32(past.sizes[match.session]))
+        desk.similarities[index] = match.weight / (total_weight * root_size)
+        match.rarity /= root_size
+    return count
+
+
+@kernel
+def _vote(
+    past: _Past, desk: _Desk, n_own: int, n_matches: int, n_neighbors: int, second_last: int
+) -> int:
+    """Fill `tally`, and count the slots in use."""
+    tally, clicks, n_slots = desk.tally, past.clicks.values, n_own
+    bar, ties = _cutoff(desk.similarities[:n_matches], n_neighbors, desk.scratch)
+    for index in range(n_matches):
+        match, similarity = desk.matches[index], desk.similarities[index]
+        session, on_last = match.session, match.recency == 0
+        ties -= similarity == bar
+        vote = (
+            similarity if similarity > bar or (similarity == bar and ties >= 0) else np.float32(0)
+        )
+        jaccard = np.float32(match.overlap / (n_own + past.sizes[session] - match.overlap))
+        first, anchor, last = _window(past.clicks.offsets, session, match.anchor)
+        since, previous = 0, -1  # clicks since the anchor's item; the slot of the click before
+        for at in range(first, last):
+            slot = _slot(desk, clicks[at], n_slots)
+            n_slots += slot == n_slots
+            if desk.last_voter[slot] != session:
+                desk.last_voter[slot] = session
+                tally[slot, S.votes] += vote
+                tally[slot, S.rare_votes] += match.rarity
+                tally[slot, S.jaccard_votes] += jaccard * jaccard
+                tally[slot, S.fresh_votes] += similarity * past.freshness[session, 0]
+                tally[slot, S.recent_votes] += similarity * past.freshness[session, 1]
+                tally[slot, S.together] += np.float32(on_last)
+                tally[slot, S.latest] = max(tally[slot, S.latest], past.freshness[session, 2])
+                if similarity > tally[slot, S.similarity]:
+                    tally[slot, S.similarity], desk.best_voter[slot] = similarity, session
+            if since:
+                nearness = np.float32(1) / np.float32(since)
+                tally[slot, S.votes_after] += similarity * nearness
+                if on_last and since <= RULE_REACH:
+                    tally[slot, S.rules] += nearness
+                since += 1
+            if at < anchor:
+                tally[slot, S.votes_before] += similarity / np.float32(anchor - at)
+            if 0 <= previous < n_own:
+                tally[slot, S.followed_any] += desk.weights[previous]
+                if previous == 0:
+                    tally[slot, S.followed] += 1
+                    tally[slot, S.continued] += at - first > 1 and clicks[at - 2] == second_last
+            if previous >= 0 and slot < n_own:
+                tally[previous, S.preceded_any] += desk.weights[slot]
+                tally[previous, S.preceded] += slot == 0
+            if slot == match.recency:
+                since = 1
+            previous = slot
+    return n_slots
+
+
+@kernel
+def _nominate(desk: _Desk, n_own: int, n_slots: int, quotas: np.ndarray) -> None:
+    """Mark as `chosen` the prefix's items, and the best of the others by each signal."""
+    for slot in range(n_slots):
+        desk.chosen[slot] = slot < n_own
+    for nominator in range(len(NOMINATING)):
+        votes = desk.tally[n_own:n_slots, NOMINATING[nominator]]
+        bar, ties = _cutoff(votes, quotas[nominator], desk.scratch)
+        for at in range(len(votes)):
+            is_tied = (votes[at] == bar) & (bar > 0)
+            ties -= is_tied
+            desk.chosen[n_own + at] |= (votes[at] > bar) | (is_tied & (ties >= 0))
+
+
+@inlined
+def _slot(desk: _Desk, item: int, n_slots: int) -> int:
+    """The item's slot. If it has none, it gets slot `n_slots`, cleared."""
+    slot = desk.slot_of[item]
+    if not 0 <= slot < n_slots or desk.items[slot] != item:
+        slot = n_slots
+        desk.slot_of[item], desk.items[slot] = slot, item
+        desk.last_voter[slot] = desk.best_voter[slot] = -1
+        for signal in range(N_SIGNALS):
+            desk.tally[slot, signal] = 0
+    return slot
+
+
+@inlined
+def _window(offsets: np.ndarray, session: int, position: int) -> tuple[int, int, int]:
+    """Where the clicks that a match votes for begin, its anchor, and where they end."""
+    anchor = offsets[session] + position
+    return (
+        max(offsets[session], anchor - REACH),
+        anchor,
+        min(offsets[session + 1], anchor + REACH + 1),
+    )
+
+
+@kernel
+def _cutoff(values: np.ndarray, count: int, scratch: np.ndarray) -> tuple[Any, Any]:
+    """The least of the `count` largest positive values, and how many equal to it are among them.
+
+    Non-negative floats order as their bits do, so the answer is built bit by bit, each bit by a
+    count that has no branch and runs in vector registers.
+    """
+    size = 0
     for value in values:
-        if value > heap[0]:
-            at = 0
-            while 2 * at + 1 < count:
-                child = 2 * at + 1
-                child += child + 1 < count and heap[child + 1] < heap[child]
-                if heap[child] >= value:
-                    break
-                heap[at], at = heap[child], child
-            heap[at] = value
-    ties = 0
-    for at in range(count):
-        ties += heap[at] == heap[0]
-    return heap[0], ties
+        scratch[size] = value
+        size += value > 0
+    if size <= count:
+        return np.float32(0), count
+    bits, bar = scratch.view(np.int32), np.int32(0)
+    for place in range(30, -1, -1):
+        trial = np.int32(bar | 1 << place)
+        if _count_from(bits, size, trial) >= count:
+            bar = trial
+    above = _count_from(bits, size, np.int32(bar + 1))
+    bits[0] = bar
+    return scratch[0], count - above
+
+
+@inlined
+def _count_from(bits: np.ndarray, size: int, lowest: np.int32) -> np.int32:
+    count = np.int32(0)
+    for at in range(size):
+        count = np.int32(count + (bits[at] >= lowest))
+    return count

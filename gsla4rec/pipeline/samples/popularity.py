@@ -13,6 +13,9 @@ def measure_popularity(history: History) -> dict[str, np.ndarray]:
     items, seen = postings.rows, history.frequencies > 0
     clicks = history.clicks
 
+    def summed(by_session: np.ndarray) -> np.ndarray:
+        return np.bincount(items, by_session[postings.values], bins)
+
     def share_of_sessions_since(entries: np.ndarray) -> np.ndarray:
         share = np.zeros(bins)
         share[seen] = 1 - postings.values[entries[seen]] / n_sessions
@@ -21,13 +24,12 @@ def measure_popularity(history: History) -> dict[str, np.ndarray]:
     columns = (
         np.bincount(clicks.values, minlength=bins),
         history.frequencies,
-        *(
-            np.bincount(items, weights[postings.values], bins)
-            for weights in history.index(History.freshness).T
-        ),
+        *map(summed, history.index(History.freshness).T),
         share_of_sessions_since(postings.offsets[1:] - 1),
         share_of_sessions_since(postings.offsets[:-1]),
+        np.bincount(clicks.values[clicks.offsets[:-1]], minlength=bins),
         np.bincount(clicks.values[clicks.offsets[1:] - 1], minlength=bins),
+        np.exp(summed(np.log(clicks.lengths)) / history.frequencies.clip(min=1)) * seen,
     )
     return {"item_id": np.arange(1, bins, dtype=np.int32)} | {
         name: column[1:].astype(np.float32)

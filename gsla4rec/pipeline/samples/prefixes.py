@@ -13,7 +13,8 @@ BLOCK_ITEMS = 2**23  # the most that one block of prefixes holds
 
 
 def write_prefixes(workspace: Workspace, sessions: Part, settings: Prefixes) -> None:
-    clicks = _clicks(pl.read_parquet(sessions.path, columns=["session_id", "items", "times"]))
+    columns = ["session_id", "items", "times"]
+    clicks = _clicks(pl.read_parquet(sessions.path, columns=columns, glob=False))
     targets = clicks.filter(pl.col("length") > 0).with_columns(split=pl.lit(sessions.split))
     blocks = targets.iter_slices(BLOCK_ITEMS // settings.max_length)
     write_blocks(

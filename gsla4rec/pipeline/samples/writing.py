@@ -17,6 +17,7 @@ def write_blocks(path: Path, blocks: Iterable[pa.Table], group_rows: int = 2**20
         compression="zstd",
         compression_level=1,
         use_dictionary=["split", "jaccard.list.element"],
+        use_byte_stream_split=[field.name for field in first.schema if field.type == pa.float32()],
         write_statistics=["session_id"],
     ) as writer:
         for block in chain([first], blocks):

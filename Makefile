@@ -1,0 +1,33 @@
+PYTHON ?= python3
+VENV ?= .venv
+CATALOG ?= data_catalog.yaml
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint install-test accuracy speed
+
+demo: $(VENV)/installed
+	$(BIN)/gsla4rec run demo --out out/demo
+	$(BIN)/gsla4rec recommend out/demo/run demo-0023 demo-0244 -k 5
+
+test: $(VENV)/installed
+	$(BIN)/pytest
+
+lint: $(VENV)/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+install-test: $(VENV)/installed
+	.ci/install-test $(abspath $(BIN))/python
+
+accuracy: $(VENV)/installed
+	$(BIN)/python -m benchmarks.accuracy --catalog $(CATALOG) diginetica tmall nowplaying
+
+speed: $(VENV)/installed
+	$(BIN)/python -m benchmarks.speed --catalog $(CATALOG)
+
+# torch is pinned to the release that the figures in docs/ were measured with.
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet torch==2.13.0 --editable '.[dev]'
+	touch $@

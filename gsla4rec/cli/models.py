@@ -1,0 +1,133 @@
+"""The commands that train a model and use it."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import gsla4rec
+from gsla4rec.cli import model_views, options
+from gsla4rec.errors import InputError
+from gsla4rec.progress import log
+
+run_argument = click.argument("run", type=options.PATH)
+device_option = click.option(
+    "--device",
+    type=click.Choice(["auto", "cpu", "cuda"]),
+    default="auto",
+    help="Default: a GPU where there is one.",
+)
+threads_option = click.option("--threads", type=click.IntRange(1), help="Default: every core.")
+
+
+@click.command()
+@click.argument("sources", metavar="SOURCE...", nargs=-1)
+@click.option("--out", type=options.PATH, required=True, help="For the tables, and OUT/run.")
+@options.source_options
+@options.catalog_option
+@options.preset_option
+@options.settings_option
+@device_option
+@options.resource_options
+@options.json_option
+def run(sources: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
+    """Prepare, train and evaluate: from a click log to a recommender.
+
+    SOURCE is a catalog dataset's name, or files, folders or globs.
+    """
+    report = gsla4rec.run(*sources, **arguments)
+    if as_json:
+        options.print_json(report)
+    elif "metrics" in report:
+        model_views.print_evaluation(report)
+    log.info("The run is in %s.", report["run"])
+
+
+@click.command()
+@click.argument("data", metavar="DIR", type=options.PATH)
+@click.option("--out", type=options.PATH, required=True, help="The folder for the run.")
+@options.preset_option
+@options.settings_option
+@device_option
+@threads_option
+@options.json_option
+def train(as_json: bool, **arguments: Any) -> None:
+    """Train on a prepared folder. The same command resumes a training that was stopped."""
+    trained = gsla4rec.train(**arguments)
+    if as_json:
+        options.print_json({"run": str(trained.root), **trained.record["training"]})
+    log.info("The run is in %s.", trained.root)
+
+
+@click.command()
+@run_argument
+@click.option("--split", type=click.Choice(["test", "valid"]), default="test", show_default=True)
+@click.option("-k", type=int, multiple=True, help="A cut-off beside 10 and 20. Repeatable.")
+@click.option("--data", type=options.PATH, help="The prepared folder, if it has moved.")
+@device_option
+@threads_option
+@options.json_option
+def evaluate(as_json: bool, **arguments: Any) -> None:
+    """Measure a run's accuracy over the full catalogue, beside the baselines."""
+    show = options.print_json if as_json else model_views.print_evaluation
+    show(gsla4rec.evaluate(**arguments))
+
+
+@click.command()
+@run_argument
+@click.argument("items", metavar="[ITEM]...", nargs=-1)
+@click.option("-k", type=click.IntRange(1), default=20, show_default=True, help="How many items.")
+@click.option("--exclude-seen", is_flag=True, help="Leave out the session's own items.")
+@click.option(
+    "--allow",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A file of the only items to recommend, one id on each line.",
+)
+@click.option("--explain", is_flag=True, help="Show the signals and sessions behind each item.")
+@click.option("--sessions", metavar="FILE", multiple=True, help="A log, instead of ITEMs.")
+@click.option("--out", type=options.PATH, help="With --sessions: the Parquet file to write.")
+@options.source_options
+@options.settings_option
+@device_option
+@options.resource_options
+@options.json_option
+def recommend(
+    run: Path,
+    items: tuple[str, ...],
+    k: int,
+    exclude_seen: bool,
+    allow: Path | None,
+    explain: bool,
+    sessions: tuple[str, ...],
+    out: Path | None,
+    device: str,
+    as_json: bool,
+    **reading: Any,
+) -> None:
+    """Recommend what follows the ITEMs, given in click order, or each session of a log."""
+    if bool(items) == bool(sessions):
+        raise click.UsageError("Give the session's ITEMs, or else --sessions FILE.")
+    if bool(sessions) != bool(out):
+        raise click.UsageError("--sessions and --out go together.")
+    if sessions and explain:
+        raise click.UsageError("--explain is for one session's ITEMs, not for --sessions.")
+    choices: dict[str, Any] = {"k": k, "exclude_seen": exclude_seen, "allow": _read_ids(allow)}
+    recommender = gsla4rec.Recommender.load(run, device)
+    if sessions:
+        count = recommender.recommend_sessions(*sessions, out=out, **choices, **reading)
+        log.info("Wrote recommendations for %s sessions to %s.", f"{count:,}", out)
+        if as_json:
+            options.print_json({"sessions": count, "out": str(out)})
+    else:
+        show = options.print_json if as_json else model_views.print_recommendations
+        show(recommender.recommend(items, explain=explain, **choices))
+
+
+def _read_ids(path: Path | None) -> list[str] | None:
+    try:
+        return path.read_text("utf-8-sig").splitlines() if path else None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it so, one id on each line.") from None
+
+
+COMMANDS = [run, train, evaluate, recommend]

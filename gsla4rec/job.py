@@ -1,0 +1,33 @@
+"""The whole job in one call."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from gsla4rec.model.device import choose_device
+from gsla4rec.model.evaluation import evaluate
+from gsla4rec.model.training import train
+from gsla4rec.pipeline.prepare import prepare
+from gsla4rec.progress import log
+
+
+def run(
+    *sources: Any,
+    out: str | os.PathLike[str],
+    device: str = "auto",
+    threads: int | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """Prepare into `out`, train into `out/run`, and return the evaluation.
+
+    The other options are those of `prepare`. With no held-out samples, only `run` is returned.
+    """
+    choose_device(device)  # refuse before any work is done
+    artifacts = prepare(*sources, out=out, threads=threads, **options)
+    trained = train(artifacts, Path(out) / "run", device=device, threads=threads)
+    where = {"run": str(trained.root)}
+    for split in ("test", "valid"):
+        if artifacts.parts("shards", split):
+            return where | evaluate(trained, split, data=artifacts, device=device, threads=threads)
+    log.warning("No samples are held out, so there is nothing to evaluate.")
+    return where

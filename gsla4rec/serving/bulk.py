@@ -1,0 +1,142 @@
+"""Recommendations for every session of a log, streamed to one Parquet file."""
+
+import os
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import torch
+
+from gsla4rec.catalog import resolve_sources
+from gsla4rec.errors import InputError
+from gsla4rec.files import atomic
+from gsla4rec.model.device import borrowed_torch
+from gsla4rec.model.ranking import Ranking
+from gsla4rec.pipeline.cleaning import ordered_sessions
+from gsla4rec.pipeline.reading import read_events
+from gsla4rec.pipeline.store import open_store
+from gsla4rec.progress import log, track
+from gsla4rec.ragged import Ragged, offsets_of
+from gsla4rec.serving.recommender import RawId, Recommender, Sessions
+from gsla4rec.settings import Overrides, Settings
+from gsla4rec.signals import GROUP_SAMPLES
+
+SCHEMA = pa.schema(
+    {"session": pa.string(), "rank": pa.int32(), "item": pa.string(), "score": pa.float32()}
+)
+NAMED = 10  # unknown items in the closing message
+
+
+def recommend_sessions(
+    recommender: Recommender,
+    *sources: Any,
+    out: str | os.PathLike[str],
+    k: int = 20,
+    exclude_seen: bool = False,
+    allow: Iterable[RawId] | None = None,
+    settings: Overrides | None = None,
+    threads: int | None = None,
+    memory_limit: str | None = None,
+    scratch: str | os.PathLike[str] | None = None,
+    executor: str = "threads",
+    **source_keys: Any,
+) -> int:
+    """Write `session, rank, item, score` to `out`, and return the number of sessions.
+
+    The log is read as `prepare` reads one, and nothing is cleaned away.
+    """
+    out = _writable(Path(out))
+    k, barred = recommender.cap(k), recommender.barred_by(allow)
+    dataset = resolve_sources(sources)
+    given = {f"source.{key}": value for key, value in source_keys.items() if value is not None}
+    source = Settings().override(dataset.overrides, settings or {}, given).source
+    names = pa.array(recommender.names)
+    popular = recommender.popular(k, barred)
+    unknown: Counter[str] = Counter()
+    n_sessions = n_popular = 0
+
+    with (
+        tempfile.TemporaryDirectory(dir=scratch) as folder,
+        open_store(folder, threads, memory_limit, scratch, executor) as store,
+        borrowed_torch(threads),
+        atomic(out) as temporary,
+        pq.ParquetWriter(temporary, SCHEMA, compression="zstd") as writer,
+    ):
+        events = read_events(store, source, dataset.frames)
+        for batch in ordered_sessions(events, store.resources):
+            for group in _groups(_encode(batch, names, unknown)):
+                sessions, is_known = _known(group)
+                if not is_known.all():
+                    cold = group["session"].filter(~is_known)
+                    rows = Ranking(*(column.expand(len(cold), -1) for column in popular))
+                    writer.write_table(_rows(cold, rows, names))
+                    n_popular += len(cold)
+                if is_known.any():
+                    rows = recommender.rank(sessions, k, barred, exclude_seen)
+                    writer.write_table(_rows(group["session"].filter(is_known), rows, names))
+            n_sessions += len(batch)
+
+    if unknown:
+        examples = ", ".join(repr(name) for name, _ in unknown.most_common(NAMED))
+        log.warning("Skipped %s unknown items, most often %s.", f"{len(unknown):,}", examples)
+    if n_popular:
+        log.warning("%s sessions have no known item, and get the popular items.", f"{n_popular:,}")
+    return n_sessions
+
+
+def _writable(out: Path) -> Path:
+    """`out`, unless writing it would replace something other than earlier recommendations."""
+    if not out.absolute().parent.is_dir():
+        raise InputError(f"There is no folder {out.parent} to write {out.name} in.")
+    try:
+        is_ours = not out.exists() or (out.is_file() and pq.read_schema(out).equals(SCHEMA))
+    except pa.ArrowInvalid:
+        is_ours = False
+    if not is_ours:
+        raise InputError(f"{out} exists and does not hold recommendations. Name another file.")
+    return out
+
+
+def _encode(batch: pa.RecordBatch, names: pa.Array, unknown: Counter[str]) -> pa.RecordBatch:
+    """Raw items to item ids, with 0 for an unknown one."""
+    raw = batch["items"].flatten()
+    places = pc.index_in(raw, names[1:])
+    unknown.update(raw.filter(places.is_null()).to_pylist())
+    ids = places.fill_null(-1).to_numpy() + 1
+    offsets = offsets_of(batch["items"].value_lengths().to_numpy())
+    return batch.drop_columns("items").append_column("items", Ragged(offsets, ids).to_arrow())
+
+
+def _groups(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+    starts = range(0, len(batch), GROUP_SAMPLES)
+    return (batch.slice(start, GROUP_SAMPLES) for start in track(starts, "recommend", len(starts)))
+
+
+def _known(group: pa.RecordBatch) -> tuple[Sessions, np.ndarray]:
+    """The sessions that have a known item, and which those are."""
+    clicks = Ragged.from_arrow(group["items"])
+    kept = clicks.values > 0
+    lengths = np.bincount(clicks.rows[kept], minlength=len(group))
+    times = np.full(len(kept), np.nan)
+    if not group["times"].null_count:
+        times[:] = group["times"].flatten().cast(pa.int64())
+    known = Ragged(offsets_of(lengths[lengths > 0]), clicks.values[kept])
+    return Sessions(known, times[kept]), lengths > 0
+
+
+def _rows(sessions: pa.Array, ranking: Ranking, names: pa.Array) -> pa.Table:
+    items, scores = (column.cpu() for column in ranking)
+    rows, places = (index.numpy() for index in torch.nonzero(items, as_tuple=True))
+    columns = [
+        sessions.take(rows),
+        places + 1,
+        names.take(items.numpy()[rows, places]),
+        scores.numpy()[rows, places],
+    ]
+    return pa.table(columns, SCHEMA.names).cast(SCHEMA)

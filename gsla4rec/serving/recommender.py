@@ -1,0 +1,178 @@
+"""Raw ids in, raw ids out."""
+
+import os
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import torch
+
+from gsla4rec.errors import InputError
+from gsla4rec.model.baselines import most_clicked
+from gsla4rec.model.device import choose_device, send
+from gsla4rec.model.queries import Queries
+from gsla4rec.model.ranking import Barred, Ranking, pair_keys
+from gsla4rec.model.run import Run
+from gsla4rec.pipeline.samples.evidence import gather_evidence
+from gsla4rec.pipeline.samples.graphs import build_graphs
+from gsla4rec.pipeline.samples.history import History
+from gsla4rec.pipeline.samples.search import search_neighbors
+from gsla4rec.progress import log
+from gsla4rec.ragged import Ragged, offsets_of
+from gsla4rec.signals import POPULARITY
+
+RawId = str | int
+
+
+class Recommendations(list[dict[str, Any]]):
+    """`{"item": raw id, "score": number}`, best first."""
+
+    unknown: list[str]  # the session's items that the model has never seen, and skipped
+    is_popular: bool  # no item was known, so these are simply the most clicked
+
+
+class Sessions(NamedTuple):
+    """Live sessions, of known items only. None is empty."""
+
+    clicks: Ragged
+    times: np.ndarray  # of each click, in microseconds; NaN where unknown
+
+
+class Recommender:
+    def __init__(self, run: Run, device: torch.device) -> None:
+        self.run, self.settings, self.ranker = run, run.settings, run.ranker(device)
+        self.names: list[str] = ["", *pq.read_table(run.files("items")[0])["item"].to_pylist()]
+        self.ids = {name: item for item, name in enumerate(self.names) if item}
+        self.history = History.read(run.files("history"), len(self.ids))
+
+    @classmethod
+    def load(cls, run: Run | str | os.PathLike[str], device: str = "cpu") -> Self:
+        return cls(run if isinstance(run, Run) else Run.load(run), choose_device(device))
+
+    def recommend(
+        self,
+        items: Sequence[RawId],
+        k: int = 20,
+        *,
+        times: Sequence[datetime | float] | None = None,
+        exclude_seen: bool = False,
+        allow: Iterable[RawId] | None = None,
+        explain: bool = False,
+    ) -> Recommendations:
+        """The k items most likely to be clicked next after `items`, which are in click order.
+
+        `times` are the clicks' times, as datetimes or epoch seconds. `allow` lists the only items
+        that may be returned. `explain` adds the signals and the sessions behind each one.
+        """
+        names = _texts(items, "items")
+        clicks = np.array([self.ids.get(name, 0) for name in names], np.int32)
+        known, k, barred = clicks > 0, self.cap(k), self.barred_by(allow)
+        result = Recommendations()
+        result.unknown = list(dict.fromkeys(name for name in names if name not in self.ids))
+        result.is_popular = not known.any()
+        if result.unknown:
+            log.warning("Skipped unknown items: %s.", ", ".join(map(repr, result.unknown)))
+        session = Sessions(
+            Ragged(np.array([0, known.sum()]), clicks[known]),
+            _microseconds(times, len(names))[known],
+        )
+        if result.is_popular:
+            log.warning("The session has no known item, so these are the most popular items.")
+            ranking = self.popular(k, barred)
+        else:
+            ranking = self.rank(session, k, barred, exclude_seen)
+        best = zip(ranking.items[0].tolist(), ranking.scores[0].tolist(), strict=True)
+        result.extend({"item": self.names[item], "score": score} for item, score in best if item)
+        if explain and not result.is_popular:
+            from gsla4rec.serving.explanation import explain_items
+
+            reasons = explain_items(self, session, [self.ids[entry["item"]] for entry in result])
+            for entry, reason in zip(result, reasons, strict=True):
+                entry.update(reason)
+        return result
+
+    def recommend_sessions(self, *sources: Any, **options: Any) -> int:
+        """Recommend for every session of a log: see `serving.bulk.recommend_sessions`."""
+        from gsla4rec.serving.bulk import recommend_sessions
+
+        return recommend_sessions(self, *sources, **options)
+
+    def rank(
+        self, sessions: Sessions, k: int, barred_items: torch.Tensor | None, exclude_seen: bool
+    ) -> Ranking:
+        barred = None
+        if exclude_seen or barred_items is not None:
+            clicks = sessions.clicks
+            seen = pair_keys(torch.from_numpy(clicks.rows), torch.tensor(clicks.values))
+            to_all = (
+                torch.zeros(len(self.names), dtype=torch.bool)
+                if barred_items is None
+                else barred_items
+            )
+            barred = send(Barred(to_all, seen if exclude_seen else seen[:0]), self.ranker.device)
+        return self.ranker.rank(self.queries(sessions), k, barred).model
+
+    def queries(self, sessions: Sessions) -> Queries:
+        """What the pipeline would have stored for these sessions, had they been test prefixes."""
+        settings, history = self.settings, self.history
+        prefixes, pauses = self.prefixes(sessions)
+        after_all = np.full(len(prefixes.lengths), len(history.sizes))
+        found = search_neighbors(history, prefixes, after_all, settings.neighbors)
+        shard = build_graphs(history, prefixes, found.neighbor_ids, settings.neighbors.hops)
+        shard["pauses"] = Ragged(prefixes.offsets, pauses).to_arrow()
+        counts, evidence = gather_evidence(history, prefixes, settings.evidence)
+        queries = Queries.from_arrow(
+            pa.table(shard), pa.table(evidence), counts, settings.neighbors.hops
+        )
+        return send(queries, self.ranker.device)
+
+    def prefixes(self, sessions: Sessions) -> tuple[Ragged, np.ndarray]:
+        """Each session's latest clicks, and the seconds before each."""
+        clicks, longest = sessions.clicks, self.settings.prefixes.max_length
+        kept = clicks.offsets[1:][clicks.rows] - np.arange(len(clicks.values)) <= longest
+        values = clicks.values[kept]
+        values.flags.writeable = False  # as Arrow's are, so the pipeline's compiled kernels serve
+        pauses = np.diff(sessions.times, prepend=np.nan) / 1e6
+        return Ragged(offsets_of(clicks.lengths.clip(max=longest)), values), pauses[kept]
+
+    def popular(self, k: int, barred_items: torch.Tensor | None) -> Ranking:
+        """The most clicked items, each scored by its share of all clicks."""
+        popularity = self.ranker.popularity.cpu()
+        clicks, items = popularity[POPULARITY.index("clicks")], most_clicked(popularity)
+        items = (items if barred_items is None else items[~barred_items[items]])[None, :k]
+        return Ranking(items, clicks[items] / clicks.sum())
+
+    def cap(self, k: int) -> int:
+        if k < 1:
+            raise InputError(f"k must be at least 1, not {k}.")
+        return min(k, len(self.ids))
+
+    def barred_by(self, allow: Iterable[RawId] | None) -> torch.Tensor | None:
+        """A mask of the item ids that are not on an allow-list."""
+        if allow is None:
+            return None
+        barred = torch.ones(len(self.names), dtype=torch.bool)
+        barred[[self.ids[name] for name in _texts(allow, "allow") if name in self.ids]] = False
+        if barred.all():
+            raise InputError(
+                "The allow-list holds no item that the model knows. "
+                f"Its ids look like {self.names[1]!r}."
+            )
+        return barred
+
+
+def _texts(ids: Iterable[RawId], argument: str) -> list[str]:
+    if isinstance(ids, str):
+        raise InputError(f"`{argument}` must be a list of ids. Write [{ids!r}].")
+    return [str(raw) for raw in ids]
+
+
+def _microseconds(times: Sequence[datetime | float] | None, count: int) -> np.ndarray:
+    if times is None:
+        return np.full(count, np.nan)
+    if len(times) != count:
+        raise InputError(f"There are {count} items but {len(times)} times. Give one for each.")
+    return np.round([1e6 * (t.timestamp() if isinstance(t, datetime) else t) for t in times])

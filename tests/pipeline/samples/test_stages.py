@@ -1,0 +1,73 @@
+import random
+
+import polars as pl
+import pytest
+
+from gsla4rec import prepare
+
+WHOLE = {"clean.min_item_clicks": 1, "split.test": 0, "split.valid": 0}
+
+
+def log_of(rows):
+    return pl.DataFrame(rows, schema=["session", "item", "time"], orient="row")
+
+
+def test_a_long_prefix_keeps_its_latest_items_and_no_sample_is_dropped(tmp_path):
+    log = log_of([("s", item, 1_700_000_000 + 10 * n * n) for n, item in enumerate("abcd")])
+
+    data = prepare(log, out=tmp_path, settings=WHOLE | {"prefixes.max_length": 2})
+
+    assert data.scan("prefixes").select(
+        "length", "prefix", "target", "pauses"
+    ).collect().rows() == [
+        (1, [1], 2, [None]),
+        (2, [1, 2], 3, [None, 10.0]),
+        (3, [2, 3], 4, [10.0, 30.0]),
+    ]
+
+
+def test_a_neighbor_is_from_what_its_split_may_see(shop_artifacts):
+    pairs = shop_artifacts.sql("""
+        SELECT own.split, other.split, bool_and(other.session_id < own.session_id)
+        FROM (SELECT session_id, unnest(neighbor_ids) AS id FROM neighbors
+              UNION SELECT session_id, neighbor_id FROM evidence) AS found
+        JOIN sessions AS own USING (session_id)
+        JOIN sessions AS other ON other.session_id = found.id
+        GROUP BY ALL""")
+
+    assert set(pairs.rows()) == {
+        ("train", "train", True),
+        ("valid", "train", True),
+        ("test", "train", True),
+        ("test", "valid", True),
+    }
+
+
+def test_shards_hold_every_prefix_once_and_are_shuffled_for_training(shop_artifacts):
+    prefixes, shards = (shop_artifacts.scan(name).collect() for name in ("prefixes", "shards"))
+    walked = shards.with_columns(prefix=pl.col("nodes").list.gather("clicks"))
+    columns, held_out = ["session_id", "length", "prefix", "target"], prefixes["split"] != "train"
+
+    assert walked.select(columns).sort(columns[:2]).equals(prefixes.select(columns))
+    assert walked.filter(held_out)["session_id"].is_sorted()
+    assert (
+        abs(walked.filter(~held_out).with_row_index().select(pl.corr("index", "session_id")).item())
+        < 0.2
+    )
+
+
+@pytest.mark.parametrize("table", ["prefixes", "neighbors", "shards", "evidence", "popularity"])
+def test_rewriting_the_test_period_changes_nothing_before_it(table, before_and_after):
+    before, after = ({p.split: p.checksum for p in data.parts(table)} for data in before_and_after)
+
+    changed = {split for split in before if before[split] != after[split]}
+
+    assert changed == (set() if table == "popularity" else {"test"})
+
+
+@pytest.fixture(scope="module")
+def before_and_after(shop_rows, shop_artifacts, tmp_path_factory):
+    tested = set(shop_artifacts.sql("SELECT session FROM sessions WHERE split = 'test'")["session"])
+    draw = random.Random(1)
+    rows = [(s, f"i{draw.randrange(40)}" if s in tested else i, t) for s, i, t in shop_rows]
+    return shop_artifacts, prepare(log_of(rows), out=tmp_path_factory.mktemp("rewritten"))

@@ -1,0 +1,147 @@
+import numpy as np
+import polars as pl
+import pytest
+
+import gsla4rec
+from gsla4rec import InputError
+from gsla4rec.model.queries import held_out
+from tests.trained import QUICK
+
+
+@pytest.fixture(scope="module")
+def recommender(demo_run):
+    return gsla4rec.Recommender.load(demo_run)
+
+
+@pytest.fixture(scope="module")
+def session(recommender):
+    return recommender.names[5:8]
+
+
+def items_of(recommendations):
+    return [entry["item"] for entry in recommendations]
+
+
+def test_a_test_prefix_is_ranked_exactly_as_evaluate_ranked_it(
+    recommender, demo_data, demo_report, tmp_path
+):
+    clicks = demo_data.sql("""
+        SELECT p.session_id || '/' || length AS session, item, time, place, target
+        FROM prefixes AS p
+        JOIN (SELECT session_id, unnest(items) AS item_id, unnest(times) AS time,
+                     generate_subscripts(items, 1) AS place FROM sessions) AS c
+          ON c.session_id = p.session_id AND place <= length
+        JOIN items USING (item_id)
+        WHERE split = 'test' ORDER BY p.session_id, length, place""")
+    samples = clicks.group_by("session", "target", maintain_order=True).agg("item", "time")
+    evaluated = [recommender.ranker.rank(g.queries, 20).model for g in held_out(demo_data, "test")]
+    expected = np.array(recommender.names)[np.concatenate([r.items for r in evaluated])].tolist()
+
+    recommender.recommend_sessions(clicks, out=tmp_path / "all.parquet", order="place")
+    written = pl.read_parquet(tmp_path / "all.parquet").group_by("session").agg("item")
+    in_bulk = (
+        samples.select("session").join(written, "session", maintain_order="left")["item"].to_list()
+    )
+
+    assert samples["item"].list.len().max() > recommender.settings.prefixes.max_length
+    assert in_bulk == expected
+    for at in range(0, len(samples), 20):
+        _, _, items, times = samples.row(at)
+        assert items_of(recommender.recommend(items, times=times)) == expected[at]
+    hits = [recommender.names[t] in top for t, top in zip(samples["target"], in_bulk, strict=True)]
+    assert 100 * np.mean(hits) == pytest.approx(demo_report["metrics"]["P@20"])
+
+
+def test_unknown_items_are_skipped_and_named(recommender, session, caplog):
+    found = recommender.recommend(["new", *session, "new", "007"])
+
+    assert found == recommender.recommend(session)
+    assert (found.unknown, found.is_popular) == (["new", "007"], False)
+    assert "'new', '007'" in caplog.text
+
+
+def test_a_session_with_no_known_item_gets_the_popular_items_and_says_so(
+    recommender, demo_data, caplog
+):
+    popular = demo_data.sql("SELECT item FROM items ORDER BY clicks DESC, item_id LIMIT 5")
+
+    found = recommender.recommend(["new"], k=5)
+
+    assert (items_of(found), found.is_popular) == (popular["item"].to_list(), True)
+    assert "most popular" in caplog.text
+
+
+def test_a_large_k_ranks_the_whole_catalogue_once(recommender, session):
+    found = recommender.recommend(session, k=10**9)
+    scores = [entry["score"] for entry in found]
+
+    assert sorted(items_of(found)) == sorted(recommender.ids)
+    assert scores == sorted(scores, reverse=True)
+
+
+@pytest.mark.parametrize("exclude_seen", [False, True])
+@pytest.mark.parametrize("allowed", [slice(None), slice(0, None, 9), slice(-25, None), slice(3)])
+def test_barred_items_drop_out_and_the_rest_keep_their_order(
+    recommender, session, exclude_seen, allowed
+):
+    everything = items_of(recommender.recommend(session, k=1000))
+    allow = everything[allowed]
+
+    found = recommender.recommend(session, exclude_seen=exclude_seen, allow=[*allow, "new"])
+
+    assert items_of(found) == [i for i in allow if not (exclude_seen and i in session)][:20]
+
+
+def test_an_item_seen_before_the_stored_prefix_is_excluded_too(recommender, session):
+    clicks = [session[0], *session[1:] * 20]
+
+    assert session[0] not in items_of(recommender.recommend(clicks, 1000, exclude_seen=True))
+
+
+def test_an_explanation_names_earlier_sessions_that_hold_the_item(recommender, demo_data, session):
+    past = dict(demo_data.sql("SELECT session, items FROM sessions WHERE split != 'test'").rows())
+
+    found = recommender.recommend(session, k=5, explain=True)
+
+    assert items_of(found) == items_of(recommender.recommend(session, k=5))
+    for entry in found:
+        assert entry["signals"]["viewed"] == session.count(entry["item"])
+        assert entry["neighbors"][0]["similarity"] == pytest.approx(
+            entry["signals"]["similarity"], rel=0.01
+        )
+        for neighbor in entry["neighbors"]:
+            held = {recommender.names[item] for item in past[neighbor["session"]]}
+            assert entry["item"] in held
+            assert set(neighbor["shared"]) == held & set(session)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"items": "abc"}, "must be a list"),
+        ({"items": ["a"], "k": 0}, "at least 1"),
+        ({"items": ["a"], "allow": ["nothing"]}, "no item that the model knows"),
+        ({"items": ["a"], "times": [1, 2]}, "1 items but 2 times"),
+    ],
+)
+def test_a_wrong_argument_is_named(recommender, arguments, message):
+    with pytest.raises(InputError, match=message):
+        recommender.recommend(**arguments)
+
+
+def test_an_item_first_seen_just_before_the_cut_is_recommended_from_evidence_alone(
+    demo_clicks, recommender, tmp_path
+):
+    clicks, lead = (
+        pl.from_arrow(demo_clicks).select("session", "item", "time"),
+        recommender.names[-1],
+    )
+    end = clicks["time"].max()
+    launch = [(f"launch {n}", item, end) for n in range(6) for item in (lead, "brand new")]
+    log = pl.concat([clicks, pl.DataFrame(launch, clicks.schema, orient="row")])
+    settings = QUICK | {"split": {"test": 0, "valid": 0.2}, "train.refit": False}
+    run = gsla4rec.train(gsla4rec.prepare(log, out=tmp_path, settings=settings), tmp_path / "run")
+
+    found = gsla4rec.Recommender.load(run).recommend([lead], k=3)
+
+    assert "brand new" in items_of(found)

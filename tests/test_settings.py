@@ -1,0 +1,32 @@
+import pytest
+
+from gsla4rec import InputError
+from gsla4rec.settings import Settings
+
+
+def test_later_layers_win_and_both_spellings_mix():
+    settings = Settings().override({"train": {"epochs": 2, "seed": 5}}, {"train.epochs": 3})
+
+    assert (settings.train.epochs, settings.train.seed) == (3, 5)
+
+
+def test_a_number_that_yaml_reads_as_text_is_a_number():
+    assert Settings().override({"train.learning_rate": "1e-3"}).train.learning_rate == 0.001
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "message"),
+    [
+        ("neighbours.top", 5, "Did you mean 'neighbors.top'"),
+        ("neighbors.top", 10**6, "a whole number from 1 to 2,000, not 1000000"),
+        ("neighbors.top", True, "a whole number"),
+        ("neighbors.threshold", "nan", "a number from 0 to 1"),
+        ("neighbors.rank_by", "cosine", "one of jaccard, overlap"),
+        ("split.test", "a week", "or a duration such as 30m or 7d"),
+        ("split.test", "999999999w", "or a duration such as 30m or 7d"),
+        ("model.rescorer", "maybe", "true or false"),
+    ],
+)
+def test_a_wrong_key_or_value_is_named(key, value, message):
+    with pytest.raises(InputError, match=message):
+        Settings().override({key: value})
