@@ -1,5 +1,6 @@
 """From raw files to sessions, and to shards."""
 
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -42,6 +43,16 @@ def prepare_all(dataset: str, **options: Any) -> dict[str, Any]:
     tables = artifacts.manifest["tables"]
     work = {"items": tables["items"]["rows"], "samples": tables["shards"]["rows"]}
     return {"seconds": seconds, "work": work}
+
+
+def time_tables(logs: list[str], tables: list[str]) -> list[list[float]]:
+    """For each log, the seconds that one thread spends on each table and on the whole job."""
+    prepare("demo", out=f"{logs[0]}-warm-up")  # or imports would count against the first log
+    timings = []
+    for log in logs:
+        seconds, artifacts = timed(partial(prepare, log, out=f"{log}-tables", threads=1))
+        timings.append([*(artifacts.manifest["tables"][t]["seconds"] for t in tables), seconds])
+    return timings
 
 
 def _import_ahead(*libraries: str) -> None:
