@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gsla4rec.artifacts import Part
+from gsla4rec.artifacts import Part, patterns
 from gsla4rec.pipeline.engine import connect, query
 from gsla4rec.pipeline.reading.formats.log import PIECE_ROWS
 from gsla4rec.pipeline.reading.schemas import EVENTS, write_events
@@ -17,7 +17,7 @@ from gsla4rec.settings.section import to_timedelta
 def cut_sessions(workspace: Workspace, parts: list[Part], gap: str, split: str | None) -> None:
     """`parts` hold a user in `session`. Their clicks come out in the same order."""
     parameters: dict[str, Any] = {
-        "files": [str(part.path) for part in parts],
+        "files": patterns(parts),
         "gap": to_timedelta(gap) // timedelta(microseconds=1) * 1000,
         "infix": f"#{split}-" if split else "#",
     }

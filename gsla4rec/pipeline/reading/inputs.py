@@ -8,13 +8,15 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from gsla4rec.artifacts import MANIFEST, TABLES
 from gsla4rec.errors import InputError
 from gsla4rec.files import checksum
 from gsla4rec.settings.source import PATH_KEYS, Source
 
 # What lies beside logs in a folder. Any other file is read, so that none is skipped unnoticed.
 _NOT_A_LOG = re.compile(
-    r"[._].*|(readme|license|thumbs\.db|desktop\.ini).*|.*\.(md|ya?ml|crc|md5|sha256|item|user)",
+    r"[._].*|(readme|licen[cs]e)(\.\w+)?|thumbs\.db|desktop\.ini"
+    r"|.*\.(md|ya?ml|crc|md5|sha256|item|user)",
     re.IGNORECASE,
 )
 
@@ -52,7 +54,7 @@ class Input:
 
 
 def find_inputs(source: Source, output: Path, threads: int) -> list[Input]:
-    """Each file once, by split and then by path. Nothing inside `output` is taken from a folder."""
+    """Each file once, by split and then by path. What a job wrote in `output` is passed over."""
     given = [key for key in PATH_KEYS if getattr(source, key)]
     if not given:
         raise InputError("There is nothing to read. Name a dataset, files, folders or globs.")
@@ -93,23 +95,25 @@ def _expand(text: str, output: Path) -> list[tuple[Path, str]]:
         root = next((parent for parent in path.parents if parent.is_dir()), Path())
         pattern = str(path.relative_to(root))
         matches = [root / m for m in glob.glob(pattern, root_dir=root, recursive=True)]  # noqa: PTH207
+    holds_logs = root.resolve().is_relative_to(output)  # as with --out .
+    written = [output / name for name in (TABLES, MANIFEST, "run")] if holds_logs else [output]
     return [
         (file, file.relative_to(root).as_posix())
         for match in matches
         if not (_NOT_A_LOG.fullmatch(match.name) and path.name.strip("*") == "")
-        for file in _walk(match, output)
+        for file in _walk(match, written)
     ]
 
 
-def _walk(path: Path, output: Path) -> Iterator[Path]:
-    if path.resolve().is_relative_to(output):
+def _walk(path: Path, written: list[Path]) -> Iterator[Path]:
+    if any(map(path.resolve().is_relative_to, written)):
         return
     if not path.is_dir():
         yield path
         return
     for child in path.iterdir():
         if not _NOT_A_LOG.fullmatch(child.name):
-            yield from _walk(child, output)
+            yield from _walk(child, written)
 
 
 def _claim_name(name: str, path: Path, taken: set[str]) -> str:

@@ -15,6 +15,7 @@ def _names(text: str) -> frozenset[str]:
     return frozenset(map(simplify, text.split()))
 
 
+RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$")  # no part of the name
 ITEM_LISTS = _names("items item_ids item_list item_id_list item_seq product_ids")
 TIME_LISTS = _names("times timestamps")
 USUAL = {

@@ -11,6 +11,7 @@ from gsla4rec.pipeline.reading.columns import Column, is_list, with_fields
 from gsla4rec.pipeline.reading.names import (
     ITEM_LISTS,
     ORDER_WITHOUT_TIME,
+    RECBOLE_TYPE,
     TIME_LISTS,
     USUAL,
     simplify,
@@ -106,7 +107,8 @@ def _is_usual(column: Column, names: Collection[str]) -> bool:
 
 def _named(setting: str, columns: list[Column], role: str) -> Column | str:
     """The column that `setting` names, or else `setting` itself, as an expression."""
-    matches = [column for column in columns if str(column) == setting]
+    spellings = setting, RECBOLE_TYPE.sub("", setting)
+    matches = [column for column in columns if str(column) in spellings]
     plain = re.fullmatch(r"[\w.]+", setting)
     if not matches and (plain or re.fullmatch(r"\w+([ -]\w+)*", setting)):
         matches = [column for column in columns if simplify(str(column)) == simplify(setting)]

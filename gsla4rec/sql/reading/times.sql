@@ -3,7 +3,11 @@
 WITH numbered AS (
     SELECT
         TRY_CAST(replace(text, ',', '.') AS DECIMAL(28, 9)) AS number,
-        if(number IS NULL, trim(text), NULL) AS spelled
+        regexp_replace(
+            if(number IS NULL, trim(text), NULL),
+            '^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)',  -- the basic form of ISO 8601
+            '\1-\2-\3T\4:\5:\6'
+        ) AS spelled
     FROM piece
 ),
 

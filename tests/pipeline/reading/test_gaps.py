@@ -21,3 +21,8 @@ def test_no_session_spans_files_already_split(read, write):
 
 def test_a_log_with_no_clicks_still_has_a_part(read):
     assert read("user,item,time\n").clicks == []
+
+
+def test_an_output_folder_named_like_a_glob_is_not_taken_for_its_twin(read):
+    for out in ("out-1", "out-?"):
+        assert read("user,item,time\nu,a,1\n", out=out).clicks == [("u#1", "a")]

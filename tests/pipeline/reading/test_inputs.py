@@ -24,6 +24,20 @@ def test_a_folder_is_read_without_its_markers_and_the_output(read, write, days):
         assert read(path=days, out=f"{days}/out").items == ["1", "2", "10", "deep"]
 
 
+def test_a_log_whose_name_only_begins_like_a_licence_is_read(read, write):
+    write("logs/LICENCE", "")
+    write("logs/licensed/day1.csv", "session,item\n1,a\n")
+    write("logs/readme_clicks.csv", "session,item\n1,b\n")
+    assert read(path="logs").items == ["a", "b"]
+
+
+@pytest.mark.parametrize("path", [".", "{}", "**/*.csv"])
+def test_logs_may_lie_inside_the_output_folder(read, write, days, path):
+    write("run/run.json", "{}")
+    for _ in range(2):
+        assert read(path=path.format(days), out=".").items == ["1", "2", "10"]
+
+
 def test_files_already_split_keep_their_split(read, days):
     result = read(test=f"{days}/day1.csv", train=[f"{days}/day10.csv", f"{days}/day2.csv"])
     assert result.items == ["2", "10", "1"]

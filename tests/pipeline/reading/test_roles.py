@@ -49,3 +49,8 @@ def test_a_date_and_a_time_can_be_joined_as_the_message_says(read, refusal):
     log, joined = "session,item,Date,Time\n1,a,2024-03-14,15:09\n", "date || ' ' || time"
     assert joined in refusal(log)
     assert read(log, time=joined).times == ["2024-03-14 15:09:00"]
+
+
+def test_a_recbole_column_may_be_named_as_its_header_spells_it(read):
+    log = "user_id:token\tvenue:token\ns\tp\n"
+    assert read(log, session="user_id:token", item="venue:token").clicks == [("s", "p")]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from gsla4rec.errors import InputError
-from gsla4rec.pipeline.reading.names import ALL_USUAL, simplify
+from gsla4rec.pipeline.reading.names import ALL_USUAL, RECBOLE_TYPE, simplify
 from gsla4rec.settings.source import Source
 
 _SEPARATORS = ",;\t|"
@@ -15,7 +15,6 @@ _NO_SEPARATOR = "\x1f"  # for a single column
 _SEARCHED_BYTES = 1 << 17
 _SEARCHED_LINES = 50
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
-_RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$")
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,7 @@ def _candidates(data: bytes) -> Iterator[Header]:
         size += len(line)
         separators = [mark for mark in _SEPARATORS if ord(mark) in line] or [_NO_SEPARATOR, " "]
         for separator in separators:
-            if names := [_RECBOLE_TYPE.sub("", name) for name in _split(line, separator)]:
+            if names := [RECBOLE_TYPE.sub("", name) for name in _split(line, separator)]:
                 yield Header(names, separator, number, size)
 
 
