@@ -95,3 +95,8 @@ def test_an_error_leaves_the_earlier_result_intact(shop_log, out):
     with pytest.raises(InputError, match="No training session is left"):
         prepare(shop_log, out=out, settings={"clean.min_item_clicks": 10_000})
     assert {path: path.read_bytes() for path in before} == before
+
+
+def test_a_filter_that_leaves_no_click_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"all 2 of its rows were left out\. Check --where"):
+        prepare(pyarrow.table({"session": [1, 1], "item": [1, 2]}), out=tmp_path, where="item > 2")

@@ -80,7 +80,8 @@ class _Starts:
         # The middle 80% of the sessions set the usual rate, which strays therefore cannot move.
         early, late = self._nth_latest(0.9 * sessions), self._nth_latest(0.1 * sessions)
         usual = min(0.8 * sessions * duration / max(late - early, 1), sessions)
-        if held <= usual * (SPARSE_AFTER_SILENCE if follows_silence else SPARSE):
+        bar = usual * (SPARSE_AFTER_SILENCE if follows_silence else SPARSE)
+        if held <= min(bar, SPARSE * sessions):
             raise InputError(
                 f"split.{name}={size} holds only {held:,} of {sessions:,} sessions, where about "
                 f"{usual:,.0f} are usual for that long. The period begins at {to_time(cut)}, but "

@@ -178,6 +178,10 @@ def _total(outputs: Sequence[Output], note: str) -> Counter[str]:
 def _refuse_impossible(events: "Events", clean: Clean, split: Split) -> None:
     if not {None, "train"} & set(events.splits):
         raise InputError("There are no training events. Name their files in source.train.")
+    if not events.counts["kept"]:
+        rows = events.counts["read"]
+        advice = f"all {rows:,} of its rows were left out. Check --where"
+        raise InputError(f"The log has no clicks: {advice if rows else 'it has no rows'}.")
     if clean.recipe == "literature" and None not in events.splits:
         raise InputError(
             "clean.recipe=literature cuts the log itself, but these files are already split. "

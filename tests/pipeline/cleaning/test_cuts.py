@@ -48,6 +48,11 @@ def test_stray_late_timestamps_that_empty_the_test_period_are_an_error(clean, st
         clean(rows, {"split.test": "1d"})
 
 
+def test_a_good_share_of_the_log_after_a_silence_is_no_stray(clean):
+    rows = pairs([*range(50), *range(10 * DAY, 10 * DAY + 4)])
+    assert splits(clean(rows, {"split.test": "1d"})).count("T") == 4
+
+
 def test_a_full_day_after_a_closed_weekend_is_no_stray(clean):
     starts = [start for start in range(0, 15 * DAY, HOUR) if start // DAY % 7 < 5]
     assert splits(clean(pairs(starts), {"split.test": "1d"})).count("T") == 24
