@@ -36,7 +36,8 @@ def _parse_settings(_: click.Context, __: click.Parameter, pairs: Sequence[str])
         if not equals:
             raise InputError(f"--set {pair} has no value. Write --set section.key=value.")
         try:
-            settings[key.strip()] = yaml.safe_load(value)
+            is_pattern = value.startswith(("%", "*"))  # for times or files: YAML reserves both
+            settings[key.strip()] = value if is_pattern else yaml.safe_load(value)
         except (yaml.YAMLError, ValueError):
             raise InputError(
                 f'The value in --set {pair} is not YAML. Put text in quotes: {key}="...".'

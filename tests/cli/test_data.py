@@ -43,6 +43,15 @@ def test_a_users_mistake_exits_with_2_and_a_message(cli, shop_log, out, words, m
     assert message in result.stderr
 
 
+def test_a_glob_and_a_time_pattern_need_no_yaml_quotes(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "log.csv").write_text("session,item,time\n" + "1,a,01/02/24\n" * 5)
+    settings = ["source.path=*.csv", "source.time_format=%d/%m/%y", "split={test: 0, valid: 0}"]
+    cli("prepare", "--out", "out", *(f"--set={setting}" for setting in settings))
+    days = cli("sql", "out", "SELECT DISTINCT time::DATE AS day FROM events", "--json").stdout
+    assert json.loads(days) == [{"day": "2024-02-01"}]
+
+
 def test_inspect_shows_the_funnel_and_every_table(cli, shop_artifacts):
     text = cli("inspect", shop_artifacts.root).stdout
     assert "short_session" in text
