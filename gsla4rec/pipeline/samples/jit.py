@@ -4,6 +4,7 @@ A kernel calls only kernels of its own file, since numba's cache misses changes 
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
@@ -12,10 +13,15 @@ import numba
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile without the GIL, so that a thread pool runs partitions side by side."""
     compiled = numba.njit(function, nogil=True, error_model="numpy")
-    try:
+    with suppress(RuntimeError):  # neither the install folder nor the user's cache is writable
         compiled.enable_caching()
-    except RuntimeError:  # neither the install folder nor the user's cache is writable
-        return compiled
+    return compiled
+
+
+def uncounted_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel that allocates nothing, so that handing arrays to a step counts no references."""
+    compiled = kernel(function)
+    compiled.targetoptions["_nrt"] = False
     return compiled
 
 

@@ -10,20 +10,20 @@ A hot item has too many postings to walk, so it also has a bitmap of its session
 shares only hot items is not tallied until it enters a level: the bitmaps give its overlap.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from gsla4rec.pipeline.samples.history import History
-from gsla4rec.pipeline.samples.jit import inlined, kernel
+from gsla4rec.pipeline.samples.jit import inlined, uncounted_kernel
 from gsla4rec.ragged import Ragged
 from gsla4rec.settings.samples import Neighbors
 
 # A key is (size << 32) | (ID_BITS − session_id). Masking an index with this also tells the
 # compiler that it is not negative, which spares a check.
 ID_BITS = 2**31 - 1
+NO_KEY = 2**62
 
 # Up to any of these many postings, a walk is quicker than a bitmap.
 WALKED = 800
@@ -60,6 +60,7 @@ class _Matches(NamedTuple):
     filled: np.ndarray  # keys in each level
     risen: np.ndarray  # like `levels`, for the keys that one walk brings
     n_risen: np.ndarray
+    scratch: np.ndarray  # room for the keys of any one item, or of a level
     heads: np.ndarray  # per level, the place and score of its best session not yet ranked
     scores: np.ndarray
 
@@ -72,13 +73,14 @@ def search_neighbors(
     n_levels = int(prefixes.lengths.max(initial=0)) + 2
     levels, risen = np.empty((2, n_levels, top + 1), np.int64)
     hot, filled, n_risen, heads = np.zeros((4, n_levels), np.int64)
-    scores = np.empty(n_levels)
+    scores = np.zeros(n_levels)
     tally, tallied = np.zeros(n_sessions, np.uint16), np.empty(n_sessions + 1, np.int32)
+    scratch = np.empty(max(n_sessions, top) + 1, np.int64)
     offsets = np.zeros(len(before) + 1, np.int64)
     columns = tuple(np.empty(len(before) * top, kind) for kind in (np.int32, np.int32, np.float64))
     _search(
         history.index(_keyed_by_recency if settings.rank_by == "overlap" else _keyed_by_size),
-        _Matches(top, tally, tallied, hot, levels, filled, risen, n_risen, heads, scores),
+        _Matches(top, tally, tallied, hot, levels, filled, risen, n_risen, scratch, heads, scores),
         prefixes,
         np.minimum(before, n_sessions, dtype=np.int64),
         settings.threshold,
@@ -113,14 +115,7 @@ def _build_index(history: History, by_overlap: bool) -> _Index:
     return _Index(by_overlap, sizes, starts, keys[sessions], bitmap_of, bitmaps, first_words)
 
 
-def _uncounted_kernel(function: Callable[..., Any]) -> Any:
-    """A kernel that allocates nothing, so that handing arrays to a step counts no references."""
-    compiled = kernel(function)
-    compiled.targetoptions["_nrt"] = False
-    return compiled
-
-
-@_uncounted_kernel
+@uncounted_kernel
 def _search(
     index: _Index,
     matches: _Matches,
@@ -132,7 +127,7 @@ def _search(
     columns: tuple[np.ndarray, ...],
 ) -> None:
     # The prefix has `size` distinct items, and no session shares more than `depth` of them.
-    base = size = depth = n_tallied = n_hot = found = 0
+    base = size = depth = n_tallied = n_hot = found = lowest = 0
     for row, limit in enumerate(before):
         start, end = prefixes.offsets[row], prefixes.offsets[row + 1]
         first_new = start
@@ -143,12 +138,14 @@ def _search(
             if base + len(matches.filled) >= 2**16:
                 matches.tally[:], base = 0, 0
             matches.filled[: depth + 1] = 0
-            size = depth = n_tallied = n_hot = 0
+            size, depth, lowest, n_tallied, n_hot = 0, 0, 1, 0, 0
 
         for at in range(first_new, end):
             if _is_repeat(prefixes, start, at):
                 continue
-            item = prefixes.values[at]
+            item, size = prefixes.values[at], size + 1
+            # Jaccard is at most level / size, so a level that falls short now does for good.
+            lowest += not index.by_overlap and lowest / size < threshold
             bitmap, n_postings = index.bitmap_of[item], index.starts[item + 1] - index.starts[item]
             if bitmap >= 0 and n_postings > max(most_walked, n_tallied):
                 _probe_tallied(index, matches, bitmap, base, n_tallied)
@@ -158,12 +155,13 @@ def _search(
                 n_hot += 1
             else:
                 n_tallied = _walk(index, matches, item, limit, base, n_tallied, n_hot)
-                for level in range(1, depth + 2):
+                for level in range(lowest, depth + 2):
                     _merge_risen(matches, level)
-            size += 1
-            depth += matches.filled[depth + 1] > 0
+            depth += matches.filled[depth + 1] + matches.n_risen[depth + 1] > 0
+            for level in range(depth + 1):
+                matches.n_risen[level] = 0
 
-        found = _rank(index, matches, base, size, depth, threshold, columns, found)
+        found = _rank(index, matches, base, size, lowest, depth, threshold, columns, found)
         offsets[row + 1] = found
 
 
@@ -171,32 +169,48 @@ def _search(
 def _walk(
     index: _Index, matches: _Matches, item: int, limit: int, base: int, n_tallied: int, n_hot: int
 ) -> int:
-    """Raise each of the item's sessions by a level."""
-    for posting in range(index.starts[item], index.starts[item + 1]):
-        key = index.postings[posting]
+    """Raise each of the item's sessions by a level. Each pass filters without branching."""
+    keys, n_in_time, n_first, n_higher = matches.scratch, 0, 0, 0
+    for key in index.postings[index.starts[item] : index.starts[item + 1]]:
+        keys[n_in_time & ID_BITS] = key
+        n_in_time += ~key & ID_BITS < limit
+    for at in range(n_in_time):
+        key = keys[at]
         session = ~key & ID_BITS
-        if session < limit:
-            known = matches.tally[session] - base
-            level = max(known, _count_hot(index, matches, n_hot, session)) + 1
-            matches.tally[session] = base + level
-            matches.tallied[n_tallied & ID_BITS] = session
-            n_tallied += known <= 0
-            matches.risen[level, matches.n_risen[level]] = key
-            matches.n_risen[level] += matches.n_risen[level] < matches.top
+        known = matches.tally[session] - base
+        level = max(known, _count_hot(index, matches, n_hot, session)) + 1
+        matches.tally[session] = base + level
+        matches.tallied[n_tallied & ID_BITS] = session
+        matches.risen[1, min(n_first, matches.top) & ID_BITS] = keys[n_higher & ID_BITS] = key
+        n_tallied += known <= 0
+        n_first += level == 1
+        n_higher += level > 1
+    matches.n_risen[1] = min(n_first, matches.top)
+    for at in range(n_higher):
+        level = (matches.tally[~keys[at] & ID_BITS] - base) & ID_BITS
+        matches.risen[level, matches.n_risen[level] & ID_BITS] = keys[at]
+        matches.n_risen[level] += matches.n_risen[level] < matches.top
     return n_tallied
 
 
 @inlined
 def _merge_risen(matches: _Matches, level: int) -> None:
-    """Merge a level's newly risen keys into it, from the back, and keep the lowest."""
+    """Merge a level's newly risen keys into it, and keep the lowest."""
     n_old, n_new = matches.filled[level], matches.n_risen[level]
-    matches.filled[level], matches.n_risen[level] = min(n_old + n_new, matches.top), 0
-    while n_new:
-        old = matches.levels[level, n_old - 1] if n_old else -1
-        new = matches.risen[level, n_new - 1]
-        matches.levels[level, min(n_old + n_new - 1, matches.top)] = max(old, new)
-        n_old -= old > new
-        n_new -= old < new
+    kept, new, old = matches.levels[level], matches.risen[level], matches.scratch
+    total = matches.filled[level] = min(n_old + n_new, matches.top)
+    if not n_old:
+        for at in range(n_new):
+            kept[at] = new[at]
+    elif n_new:
+        for at in range(n_old):
+            old[at] = kept[at]
+        old[n_old] = new[n_new] = NO_KEY
+        taken = 0
+        for at in range(total):
+            mine, theirs = old[taken & ID_BITS], new[(at - taken) & ID_BITS]
+            kept[at] = min(mine, theirs)
+            taken += mine < theirs
 
 
 @inlined
@@ -292,6 +306,7 @@ def _rank(
     matches: _Matches,
     base: int,
     size: int,
+    lowest: int,
     depth: int,
     threshold: float,
     columns: tuple[np.ndarray, ...],
@@ -299,41 +314,53 @@ def _rank(
 ) -> int:
     """Merge the levels into `columns` from row `found` on, and return the next free row."""
     ids, overlaps, jaccards = columns
-    heads, scores = matches.heads, matches.scores
-    for level in range(1, depth + 1):
-        _advance(matches, level, 0, base, size, index.by_overlap)
-    for _ in range(matches.top):
-        best, best_score, session = 0, 0.0, ID_BITS
-        for level in range(1, depth + 1):
-            if scores[level] >= best_score:
-                rival = ~matches.levels[level, heads[level]] & ID_BITS
-                if scores[level] > best_score or (best and rival > session):
-                    best, best_score, session = level, scores[level], rival
-        if not best:
+    heads, scores, full = matches.heads, matches.scores, found + matches.top
+    bar = 0.0 if index.by_overlap else threshold
+    for level in range(lowest, depth + 1):
+        heads[level] = 0
+        scores[level] = _score(index, matches, level, 0, size)
+    while found < full:
+        best, runner_up = 0, 0  # level 0 always scores 0
+        for level in range(lowest, depth + 1):
+            if _beats(matches, level, best):
+                best, runner_up = level, best
+            elif _beats(matches, level, runner_up):
+                runner_up = level
+        if not best or scores[best] < bar:
             break
-        jaccard = best / (size + index.sizes[session] - best) if index.by_overlap else best_score
-        if jaccard >= threshold:
-            ids[found], overlaps[found], jaccards[found] = session, best, jaccard
-            found += 1
-        elif not index.by_overlap:
-            break
-        _advance(matches, best, heads[best] + 1, base, size, index.by_overlap)
+        head, score, to_beat = heads[best], scores[best], scores[runner_up]
+        while True:  # a run of sessions from the best level
+            session = ~matches.levels[best, head & ID_BITS] & ID_BITS
+            jaccard = best / (size + index.sizes[session] - best) if index.by_overlap else score
+            at, is_here = found & ID_BITS, matches.tally[session] == base + best  # or it has risen
+            ids[at], overlaps[at], jaccards[at] = session, best, jaccard
+            found += is_here & (jaccard >= threshold)
+            full -= is_here & (jaccard < threshold)
+            head += 1
+            score = _score(index, matches, best, head, size)
+            if found == full or score <= to_beat or score < bar:
+                break
+        heads[best], scores[best] = head, score
     return found
 
 
 @inlined
-def _advance(
-    matches: _Matches, level: int, head: int, base: int, size: int, by_overlap: bool
-) -> None:
-    """Move a level's head on to a session that has not risen since, or else score it 0."""
-    score = 0.0
-    while head < matches.filled[level]:
-        key = matches.levels[level, head]
-        if matches.tally[~key & ID_BITS] == base + level:
-            score = level if by_overlap else level / (size + (key >> 32) - level)
-            break
-        head += 1
-    matches.heads[level], matches.scores[level] = head, score
+def _score(index: _Index, matches: _Matches, level: int, head: int, size: int) -> float:
+    """Of the session at a place in a level, taking the level for its overlap. 0 past the end."""
+    if head >= matches.filled[level]:
+        return 0.0
+    own_size = matches.levels[level, head & ID_BITS] >> 32
+    return float(level) if index.by_overlap else level / (size + own_size - level)
+
+
+@inlined
+def _beats(matches: _Matches, level: int, rival: int) -> bool:
+    """Whether a level's head ranks before a rival level's. Ties go to the later session."""
+    score, to_beat = matches.scores[level], matches.scores[rival]
+    if score != to_beat or not score:
+        return score > to_beat
+    mine, theirs = matches.levels[level, matches.heads[level]], matches.levels[rival, matches.heads[rival]]
+    return mine & ID_BITS < theirs & ID_BITS
 
 
 @inlined
