@@ -50,11 +50,11 @@ def prepare(bench: Bench) -> Iterator[Row]:
 
 def search(bench: Bench) -> Iterator[Row]:
     """Both search the same 32 blocks of up to 4,096 training prefixes, spread over the period,
-    with the index built beforehand. We rank by Jaccard among all earlier sessions. The peer ranks
-    by shared items, unsorted, among the sessions before its block, and prunes by the share of the
-    prefix. Asked that question, our kernel must find as many neighbours and shared items.
+    with the index built beforehand, and list the best first. Our Jaccard is set beside the peer's
+    cosine, and our `rank_by: overlap` beside its plain product. The peer searches only the
+    sessions before its block. With no threshold, both must find as many neighbours there.
     """
-    cases = list(product((20, 100), (0.0, 0.5)))
+    cases = [*product((20, 100), (0.0, 0.5), ["jaccard"]), (20, 0.0, "overlap")]
     for dataset, target in SEARCH_TARGETS.items():
         file, data = bench.runner.scratch / f"{dataset}.npz", bench.prepared(dataset)
         bench.once("exports:search_arrays", data=data, file=file, n_blocks=32, block_size=4096)
@@ -66,10 +66,13 @@ def search(bench: Bench) -> Iterator[Row]:
             cases=cases,
             threads=bench.runner.threads,
         )
-        for (top, threshold), mine, theirs in zip(cases, ours.answer, peer.answer, strict=True):
-            require_same_work(mine["work"], theirs["work"])
+        for (top, threshold, rank_by), mine, theirs in zip(
+            cases, ours.answer, peer.answer, strict=True
+        ):
+            if not threshold:
+                require_same_work(mine["work"], theirs["work"])
             yield Row(
-                f"{dataset.title()}: prefixes searched, top {top}, threshold {threshold:g}",
+                f"{dataset.title()}: search by {rank_by}, top {top}, threshold {threshold:g}",
                 "`sparse_dot_topn`",
                 Side(mine["seconds"], ours.peak_bytes),
                 Side(theirs["seconds"], peer.peak_bytes),

@@ -8,7 +8,7 @@ import glob
 import json
 import os
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,13 +62,22 @@ def patterns(parts: Iterable[Part]) -> list[str]:
     return [glob.escape(str(part.path)) for part in parts]
 
 
-def check_format(document: Mapping[str, Any], newest: int, path: Path) -> None:
-    """Refuse a document whose `format_version` is past the `newest` that this release reads."""
-    if document["format_version"] > newest:
+def read_record(path: Path, kind: str, newest: int, remedy: str) -> dict[str, Any]:
+    """The JSON that describes a stored folder, if it is of this `kind` and not too new."""
+    if not path.is_file():
+        raise InputError(f"{path.parent} has no {path.name}. {remedy}")
+    try:
+        record = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path} is not valid JSON ({error}). {remedy}") from None
+    if not isinstance(record, dict) or record.get("format") != kind:
+        raise InputError(f"{path} was not written by gsla4rec. Name another folder.")
+    if record["format_version"] > newest:
         raise InputError(
-            f"{path} has format version {document['format_version']}, and this release of "
+            f"{path} has format version {record['format_version']}, and this release of "
             f"gsla4rec reads versions up to {newest}. Upgrade gsla4rec."
         )
+    return record
 
 
 def snapshot_path(root: Path, snapshot: str) -> Path:
@@ -85,19 +94,8 @@ class Artifacts:
     def load(cls, root: str | os.PathLike[str]) -> Self:
         """The tables in `root`. While the result is alive, `prune` spares its files."""
         path = Path(root).absolute() / MANIFEST
-        if not path.is_file():
-            raise InputError(
-                f"{root} has no {MANIFEST}. Name a folder that `gsla4rec prepare --out` finished."
-            )
-        try:
-            manifest = json.loads(path.read_bytes())
-        except ValueError as error:
-            raise InputError(
-                f"{path} is not valid JSON ({error}). Run `gsla4rec prepare` again to rebuild it."
-            ) from None
-        if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
-            raise InputError(f"{path} was not written by gsla4rec. Name another folder.")
-        check_format(manifest, FORMAT_VERSION, path)
+        remedy = "Name a folder that `gsla4rec prepare --out` finished, or run that again."
+        manifest = read_record(path, FORMAT, FORMAT_VERSION, remedy)
         artifacts = cls(path.parent, manifest)
         with suppress(FileNotFoundError):  # a copy may hold the tables alone
             lease = os.open(snapshot_path(path.parent, manifest["snapshot"]), os.O_RDONLY)

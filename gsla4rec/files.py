@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from gsla4rec.errors import InputError
+
 
 def temporary_name(path: Path) -> Path:
     return path.with_name(f".{path.name}.{os.urandom(16).hex()}.tmp")
@@ -29,6 +31,15 @@ def atomic(path: Path) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def make_folder(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except (FileExistsError, NotADirectoryError, PermissionError) as error:
+        raise InputError(
+            f"{path} cannot be made a folder ({error.strerror}). Name another."
+        ) from None
 
 
 def write_json(path: Path, document: Any) -> None:

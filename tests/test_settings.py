@@ -2,6 +2,7 @@ import pytest
 
 from gsla4rec import InputError
 from gsla4rec.settings import Settings
+from gsla4rec.settings.section import to_timedelta
 
 
 def test_later_layers_win_and_both_spellings_mix():
@@ -30,3 +31,8 @@ def test_a_number_that_yaml_reads_as_text_is_a_number():
 def test_a_wrong_key_or_value_is_named(key, value, message):
     with pytest.raises(InputError, match=message):
         Settings().override({key: value})
+
+
+@pytest.mark.parametrize("text", ["90m", "90min", "1h30m", "1.5 hours", "1 hour 1800 seconds"])
+def test_a_duration_can_be_spelled_as_people_do(text):
+    assert to_timedelta(text).total_seconds() == 5400

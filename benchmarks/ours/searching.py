@@ -15,8 +15,8 @@ from gsla4rec.settings.samples import Neighbors
 Block = tuple[Ragged, np.ndarray]  # prefixes, and the `before` of each
 
 
-def search(file: str, cases: list[tuple[int, float]], threads: int) -> list[dict[str, Any]]:
-    """For each (top, threshold), the seconds per prefix of the file's blocks."""
+def search(file: str, cases: list[tuple[int, float, Any]], threads: int) -> list[dict[str, Any]]:
+    """For each (top, threshold, rank_by), the seconds per prefix of the file's blocks."""
     arrays = dict(np.load(file))
     sessions = Ragged(arrays["session_offsets"], arrays["session_items"])
     history = History(sessions, int(arrays["n_items"]))
@@ -36,20 +36,16 @@ def search(file: str, cases: list[tuple[int, float]], threads: int) -> list[dict
         search_neighbors(history, *blocks[0], Neighbors())  # loads the kernel, builds the index
         seconds = [mean_seconds(partial(search_all, Neighbors(*case))) for case in cases]
     return [
-        {"seconds": took / len(before), "work": _peers_answer(history, blocks, *case)}
-        for took, case in zip(seconds, cases, strict=True)
+        {"seconds": took / len(before), "work": _peers_answer(history, blocks, top, rank_by)}
+        for took, (top, _, rank_by) in zip(seconds, cases, strict=True)
     ]
 
 
-def _peers_answer(
-    history: History, blocks: list[Block], top: int, threshold: float
-) -> dict[str, int]:
-    """What the kernel finds when asked the easier question that the peer can answer."""
+def _peers_answer(history: History, blocks: list[Block], top: int, rank_by: Any) -> dict[str, int]:
+    """What the kernel finds, with no threshold, among the sessions that the peer searches."""
     neighbors = shared = 0
     for prefixes, before in blocks:
         at_start = np.full_like(before, before[0])
-        found = search_neighbors(history, prefixes, at_start, Neighbors(top, rank_by="overlap"))
-        sizes = History(prefixes, history.n_items).sizes
-        kept = found.overlap.values[found.overlap.values >= threshold * sizes[found.overlap.rows]]
-        neighbors, shared = neighbors + len(kept), shared + int(kept.sum())
-    return {"neighbours": neighbors, "shared items": shared}
+        found = search_neighbors(history, prefixes, at_start, Neighbors(top, 0, rank_by)).overlap
+        neighbors, shared = neighbors + len(found.values), shared + int(found.values.sum())
+    return {"neighbours": neighbors} | ({"shared items": shared} if rank_by == "overlap" else {})

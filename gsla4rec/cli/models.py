@@ -87,6 +87,7 @@ def evaluate(as_json: bool, **arguments: Any) -> None:
 @click.option("--sessions", metavar="FILE", multiple=True, help="A log, instead of ITEMs.")
 @click.option("--out", type=options.PATH, help="With --sessions: the Parquet file to write.")
 @options.source_options
+@options.catalog_option
 @options.settings_option
 @device_option
 @options.resource_options

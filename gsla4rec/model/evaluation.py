@@ -64,7 +64,17 @@ def evaluate(
     report = {"split": split} | _summarize(outcomes, cutoffs)
     if split == "test":
         report["unseen_click_share"] = 100 * artifacts.manifest["unseen_test_share"]
-    return report | {"notes": run.notes(split)}
+    return report | {"notes": run.notes(split) + _robot_notes(outcomes.session_ids)}
+
+
+def _robot_notes(session_ids: np.ndarray) -> list[str]:
+    most = np.unique(session_ids, return_counts=True)[1].max()
+    if most < max(GROUP_SAMPLES, len(session_ids) / 20):
+        return []
+    return [
+        f"One session gives {most:,} of the {len(session_ids):,} samples. "
+        "If it is a robot's, drop it with clean.max_session_length."
+    ]
 
 
 def _require_samples(artifacts: Artifacts, split: str) -> None:

@@ -109,16 +109,22 @@ class Learner(ABC):
 class FullSoftmax(Learner):
     """Every item competes, and Adam updates the whole table."""
 
+    def __init__(self, network: Network, settings: Train, precision: torch.dtype) -> None:
+        super().__init__(network, settings, precision)
+        # Allocating tables of this size at every step would cost more than filling them.
+        self.gradient = torch.empty_like(network.items)
+        self.competitors = torch.empty_like(network.items[1:], dtype=precision)
+
     def plan(self, shard: pa.Table, random: np.random.Generator) -> Step:
         batch, rows, nothing = self._touch(shard, np.empty(0, np.int64))
         labels = torch.from_numpy(shard["target"].to_numpy().astype(np.int64) - 1)
         return Step(batch, rows, labels, nothing, nothing)
 
     def learn(self, step: Step, pace: float) -> Tensor:
-        table = self.network.item_vectors()
+        table, gradient = self.network.item_vectors(), self.gradient
         vectors = table.detach().index_select(0, step.rows).requires_grad_()
-        loss, for_competitors = self._backward(step, vectors, table.detach()[1:])
-        gradient = torch.empty_like(table)
+        competitors = self.competitors.copy_(table.detach()[1:])
+        loss, for_competitors = self._backward(step, vectors, competitors)
         gradient[0], gradient[1:] = 0, for_competitors
         assert vectors.grad is not None
         gradient.index_add_(0, step.rows, vectors.grad)

@@ -66,7 +66,13 @@ class Network(nn.Module):
         return total / 2 if self.settings.aggregation == "mean" else total
 
     def _dropout(self, x: Tensor) -> Tensor:
-        return F.dropout(x, self.settings.dropout, self.training)
+        """`F.dropout`, but drawing 16 bits for each entry: several times faster on a CPU."""
+        if not self.training:
+            return x
+        words = torch.empty(x.numel() // 4 + 1, dtype=torch.int64, device=x.device)
+        draws = words.random_(-(2**63), None).view(torch.int16)[: x.numel()].view(x.shape)
+        rate = self.settings.dropout
+        return x * torch.where(draws >= int(rate * 2**16) - 2**15, 1 / (1 - rate), 0)
 
 
 class PaperNetwork(Network):

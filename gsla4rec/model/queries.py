@@ -1,6 +1,8 @@
 """Prefixes to be ranked, with their evidence: from held-out shards, or from live sessions."""
 
+import math
 from collections.abc import Iterator
+from itertools import groupby
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,9 +11,9 @@ import pyarrow.parquet as pq
 import torch
 from torch import Tensor
 
-from gsla4rec.artifacts import Artifacts
+from gsla4rec.artifacts import Artifacts, Part
 from gsla4rec.model.batch import Batch
-from gsla4rec.signals import POPULARITY, SIGNALS
+from gsla4rec.signals import GROUP_SAMPLES, POPULARITY, SIGNALS
 
 
 class Queries(NamedTuple):
@@ -46,18 +48,20 @@ class HeldOut(NamedTuple):
 
 def held_out(artifacts: Artifacts, split: str, at_most: int | None = None) -> Iterator[HeldOut]:
     """A split's samples in order, or about `at_most` of them spread evenly over it."""
-    hops = artifacts.manifest["settings"]["neighbors"]["hops"]
     if not (shards := artifacts.parts("shards", split)):
         return
-    share = min(at_most / sum(shard.rows for shard in shards), 1) if at_most else 1
-    due = 1.0
-    for parts in zip(shards, artifacts.parts("evidence", split), strict=True):
+    groups = [
+        (parts, group)
+        for parts in zip(shards, artifacts.parts("evidence", split), strict=True)
+        for group in _row_groups(parts[0], without_robots=at_most is not None)
+    ]
+    if at_most and (wanted := math.ceil(at_most / GROUP_SAMPLES)) < len(groups):
+        groups = [groups[at * len(groups) // wanted] for at in range(wanted)]
+    hops = artifacts.manifest["settings"]["neighbors"]["hops"]
+    for parts, chosen in groupby(groups, key=lambda pair: pair[0]):
         with pq.ParquetFile(parts[0].path) as samples, pq.ParquetFile(parts[1].path) as rows:
-            for group in range(samples.num_row_groups):
-                if due >= 1:
-                    due -= 1
-                    yield _held_out(samples.read_row_group(group), rows.read_row_group(group), hops)
-                due += share
+            for _, group in chosen:
+                yield _held_out(samples.read_row_group(group), rows.read_row_group(group), hops)
 
 
 def read_popularity(artifacts: Artifacts, split: str) -> Tensor:
@@ -65,6 +69,15 @@ def read_popularity(artifacts: Artifacts, split: str) -> Tensor:
     (part,) = artifacts.parts("popularity", split)
     table = pq.read_table(part.path)
     return torch.from_numpy(np.stack([np.pad(table[name], (1, 0)) for name in POPULARITY]))
+
+
+def _row_groups(shard: Part, without_robots: bool) -> Iterator[int]:
+    """A session that fills whole row groups is a robot's, and must not decide anything."""
+    footer = pq.read_metadata(shard.path)
+    for group in range(footer.num_row_groups):
+        session_ids = footer.row_group(group).column(0).statistics
+        if not (without_robots and group and session_ids.min == session_ids.max):
+            yield group
 
 
 def _held_out(shard: pa.Table, evidence: pa.Table, hops: int) -> HeldOut:

@@ -5,7 +5,8 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-BLOCK_SCORES = 2**21  # per matrix product, so that the passes over its result stay in cache
+CPU_BLOCK_SCORES = 2**21  # per matrix product, so that the passes over its result stay in cache
+GPU_BLOCK_SCORES = 2**27
 GROUP = 16
 
 
@@ -75,7 +76,7 @@ def rank_catalogue(
 ) -> tuple[Ranking, Tensor]:
     """Score every item: the best k by log-probability, and each sample's log Σ exp(logit)."""
     catalogue = vectors[1:]
-    rows = max(BLOCK_SCORES // len(catalogue), 16) if sessions.is_cpu else len(sessions)
+    rows = max((CPU_BLOCK_SCORES if sessions.is_cpu else GPU_BLOCK_SCORES) // len(catalogue), 16)
     buffer = sessions.new_empty(min(rows, len(sessions)), len(catalogue))
     blocks = []
     for start in range(0, len(sessions), rows):

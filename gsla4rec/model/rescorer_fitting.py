@@ -18,6 +18,7 @@ from gsla4rec.progress import log, track
 from gsla4rec.signals import POPULARITY
 
 FEWEST_SAMPLES = 1000
+MOST_NEW_CLICKS = 0.25  # as a share of a usable prefix
 STEP_SAMPLES = 128
 EPOCHS = 4
 FEWEST_STEPS = 150
@@ -79,9 +80,11 @@ def _lessons(ranker: Ranker, group: HeldOut) -> Iterator[Lesson]:
     queries, targets = group.queries, group.targets
     shortlist, features = ranker.shortlist(queries, ranker.guess(queries))
     table = torch.stack([column.half() for column in features.values()]).T.contiguous()
-    # A test or live session has lost its clicks on unknown items, so learn from such sessions.
+    # A test or live session has lost its clicks on unknown items, so learn from samples like it.
     is_new = ranker.popularity[POPULARITY.index("clicks")] == 0
-    is_usable = (shortlist.over_prefix(is_new[shortlist.clicked]) == 0) & ~is_new[targets]
+    is_new_click, batch = is_new[shortlist.clicked], queries.batch
+    is_usable = shortlist.over_prefix(is_new_click) <= MOST_NEW_CLICKS * batch.lengths
+    is_usable &= ~is_new_click[batch.last_clicks] & ~is_new[targets]
     is_target = shortlist.items == shortlist.spread(targets * is_usable)
     answered = shortlist.samples[is_target]
     # A session's samples are side by side in the group; dealing them out mixes each lesson.

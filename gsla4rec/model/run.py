@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import torch
 from safetensors.torch import load_file
 
-from gsla4rec.artifacts import MANIFEST, Artifacts, check_format
+from gsla4rec.artifacts import MANIFEST, Artifacts, read_record
 from gsla4rec.errors import InputError
 from gsla4rec.files import checksum
 from gsla4rec.model.learners import under
@@ -35,19 +35,10 @@ class Run:
     @classmethod
     def load(cls, root: str | os.PathLike[str]) -> Self:
         path = Path(root).absolute() / RECORD
-        if not path.is_file():
-            raise InputError(
-                f"{root} has no {RECORD}. Name a folder that `gsla4rec train --out` finished, "
-                "or DIR/run after `gsla4rec run`."
-            )
-        try:
-            record = json.loads(path.read_bytes())
-        except ValueError as error:
-            raise InputError(f"{path} is not valid JSON ({error}). Name another folder.") from None
-        if not isinstance(record, dict) or record.get("format") != FORMAT:
-            raise InputError(f"{path} was not written by gsla4rec. Name another folder.")
-        check_format(record, FORMAT_VERSION, path)
-        return cls(path.parent, record)
+        remedy = (
+            "Name a folder that `gsla4rec train --out` finished, or DIR/run after `gsla4rec run`."
+        )
+        return cls(path.parent, read_record(path, FORMAT, FORMAT_VERSION, remedy))
 
     def __fspath__(self) -> str:
         return str(self.root)

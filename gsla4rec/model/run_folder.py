@@ -22,7 +22,7 @@ from torch import Tensor
 
 from gsla4rec.artifacts import Artifacts, Part
 from gsla4rec.errors import InputError
-from gsla4rec.files import atomic, checksum, write_json
+from gsla4rec.files import atomic, checksum, make_folder, write_json
 from gsla4rec.model.run import FORMAT, FORMAT_VERSION, RECORD, Run
 from gsla4rec.progress import log
 
@@ -109,12 +109,7 @@ class RunFolder:
 def open_run_folder(root: str | os.PathLike[str], key: str) -> Iterator[RunFolder]:
     """The folder, for this trainer alone."""
     path = Path(root).absolute()
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-    except (FileExistsError, NotADirectoryError, PermissionError) as error:
-        raise InputError(
-            f"{root} cannot be made a folder ({error.strerror}). Name another."
-        ) from None
+    make_folder(path)
     handle = os.open(path, os.O_RDONLY)
     try:
         try:

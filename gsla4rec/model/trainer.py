@@ -143,11 +143,14 @@ class Trainer:
 
         return pace
 
+    @torch.inference_mode()
     def _validate(self) -> dict[str, float]:
         ranker, ranks = Ranker(self.network, self.popularity["valid"]), []
         for group in held_out(self.artifacts, "valid", VALIDATION_SAMPLES):
             queries, targets, *_ = send(group, self.device)
-            ranks.append(target_ranks(ranker.rank(queries, 21).model, targets))
+            guess = ranker.guess(queries, 21)
+            self._require_finite("validation", [guess.log_totals])
+            ranks.append(target_ranks(guess.best, targets))
         return means(gains(torch.cat(ranks).cpu().numpy(), [20]))
 
     def _refit(self) -> None:

@@ -83,7 +83,7 @@ def _resolve(artifacts: Artifacts, preset: str | None, given: dict[str, Any]) ->
 def _sized(train: Train, samples: int) -> Train:
     """Fill in what was left open: enough steps for a small log, and no more for a large one."""
     batch_size = train.batch_size or 2 ** min(max(round(math.log2(samples / 100)), 6), 10)
-    epochs = train.epochs or min(max(round(2500 * batch_size / samples), 3), 10)
+    epochs = train.epochs or min(max(round(1200 * batch_size / samples), 4), 10)
     return replace(train, batch_size=batch_size, epochs=epochs)
 
 

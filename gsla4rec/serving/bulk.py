@@ -15,11 +15,12 @@ import torch
 
 from gsla4rec.catalog import resolve_sources
 from gsla4rec.errors import InputError
-from gsla4rec.files import atomic
+from gsla4rec.files import atomic, make_folder
 from gsla4rec.model.device import borrowed_torch
 from gsla4rec.model.ranking import Ranking
 from gsla4rec.pipeline.cleaning import ordered_sessions
 from gsla4rec.pipeline.reading import read_events
+from gsla4rec.pipeline.resources import Resources
 from gsla4rec.pipeline.store import open_store
 from gsla4rec.progress import log, track
 from gsla4rec.ragged import Ragged, offsets_of
@@ -40,6 +41,7 @@ def recommend_sessions(
     k: int = 20,
     exclude_seen: bool = False,
     allow: Iterable[RawId] | None = None,
+    catalog: str | os.PathLike[str] | None = None,
     settings: Overrides | None = None,
     threads: int | None = None,
     memory_limit: str | None = None,
@@ -53,7 +55,7 @@ def recommend_sessions(
     """
     out = _writable(Path(out))
     k, barred = recommender.cap(k), recommender.barred_by(allow)
-    dataset = resolve_sources(sources)
+    dataset = resolve_sources(sources, catalog)
     given = {f"source.{key}": value for key, value in source_keys.items() if value is not None}
     source = Settings().override(dataset.overrides, settings or {}, given).source
     names = pa.array(recommender.names)
@@ -62,7 +64,7 @@ def recommend_sessions(
     n_sessions = n_popular = 0
 
     with (
-        tempfile.TemporaryDirectory(dir=scratch) as folder,
+        tempfile.TemporaryDirectory(dir=Resources.of(scratch=scratch).scratch) as folder,
         open_store(folder, threads, memory_limit, scratch, executor) as store,
         borrowed_torch(threads),
         atomic(out) as temporary,
@@ -92,8 +94,7 @@ def recommend_sessions(
 
 def _writable(out: Path) -> Path:
     """`out`, unless writing it would replace something other than earlier recommendations."""
-    if not out.absolute().parent.is_dir():
-        raise InputError(f"There is no folder {out.parent} to write {out.name} in.")
+    make_folder(out.parent)
     try:
         is_ours = not out.exists() or (out.is_file() and pq.read_schema(out).equals(SCHEMA))
     except pa.ArrowInvalid:

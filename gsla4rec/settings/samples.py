@@ -13,7 +13,7 @@ class Prefixes(Section):
 
 @dataclass(frozen=True)
 class Neighbors(Section):
-    top: Annotated[int, Range(1, 2000)] = 10
+    top: Annotated[int, Range(1, 2000)] = 5
     threshold: Share = 0.0
     rank_by: Literal["jaccard", "overlap"] = "jaccard"
     hops: Annotated[int, Range(1, 3)] = 1

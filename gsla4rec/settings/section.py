@@ -13,7 +13,7 @@ from gsla4rec.errors import InputError
 
 Duration = NewType("Duration", str)
 
-_DURATION = re.compile(r"(\d{1,8}(?:\.\d+)?)\s*(s|m|h|d|w)")
+_SPAN = r"(\d{1,7}(?:\.\d+)?) *(s|sec|seconds?|m|min|minutes?|h|hours?|d|days?|w|weeks?) *"
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _DESCRIPTIONS = {
     bool: "true or false",
@@ -57,10 +57,11 @@ class Section:
 
 
 def to_timedelta(duration: str) -> timedelta:
-    match = _DURATION.fullmatch(duration.strip())
-    if not match:
+    """From text such as `30m`, `7 days` or `1h30m`."""
+    if not re.fullmatch(f"(?:{_SPAN}){{1,5}}", duration):
         raise ValueError(duration)
-    return timedelta(**{_UNITS[match[2]]: float(match[1])})
+    spans = re.findall(_SPAN, duration)
+    return sum((timedelta(**{_UNITS[unit[0]]: float(n)}) for n, unit in spans), timedelta())
 
 
 def _convert(value: Any, kind: Any) -> Any:

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 import gsla4rec
+from gsla4rec.model.queries import held_out
 from tests.trained import QUICK
 
 
@@ -100,3 +101,15 @@ def test_with_random_targets_in_duplicated_test_sessions_accuracy_is_chance(demo
         report["baselines"]["session kNN"],
     ):
         assert result["metrics"]["P@20"] / 100 == pytest.approx(chance, abs=margin)
+
+
+def test_a_held_out_robot_decides_little_and_is_pointed_out(shop_rows, tmp_path):
+    robot = [("robot", f"i{click % 30}", 1_800_000_000 + click) for click in range(5000)]
+    log = pl.DataFrame(shop_rows + robot, ["session", "item", "time"], orient="row")
+    settings = {"split.test": 0, "model.dim": 8, "train.epochs": 1, "prefixes.max_length": 5}
+
+    report = gsla4rec.run(log, out=tmp_path, settings=settings)
+
+    chosen = held_out(gsla4rec.load(tmp_path), "valid", at_most=10**6)
+    assert sum(len(group.targets) for group in chosen) == 1024
+    assert "One session gives 4,999 of" in report["notes"][-1]

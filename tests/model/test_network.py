@@ -66,3 +66,11 @@ def test_the_preset_has_the_papers_batch_size_and_dropout(dataset, expected):
     settings = Settings().override(preset_values("paper", dataset))
 
     assert (settings.train.batch_size, settings.model.dropout) == expected
+
+
+@pytest.mark.parametrize("rate", [0, 0.3])
+def test_dropout_drops_its_share_and_keeps_the_mean(rate):
+    dropped = network_of(dropout=rate).train()._dropout(torch.ones(999, 101))
+
+    assert (dropped == 0).float().mean().item() == pytest.approx(rate, abs=0.005)
+    assert dropped.mean().item() == pytest.approx(1, abs=0.01)

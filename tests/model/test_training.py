@@ -157,3 +157,11 @@ print(json.dumps(gsla4rec.evaluate(run, device="cpu")["metrics"]))
     printed = subprocess.run([sys.executable, "-c", program], check=True, stdout=subprocess.PIPE)
 
     assert json.loads(printed.stdout) == demo_report["metrics"]
+
+
+def test_finite_weights_that_give_nan_scores_are_not_published(shop_artifacts, tmp_path):
+    blown_up = {"train": {"epochs": 1, "batch_size": 10**6, "learning_rate": 1e30}}
+
+    with pytest.raises(InputError, match="NaN or infinite in validation"):
+        train(shop_artifacts, tmp_path, blown_up, preset="paper")
+    assert not list(tmp_path.iterdir())

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from gsla4rec.pipeline.samples.history import History
-from gsla4rec.pipeline.samples.jit import inlined, kernel
+from gsla4rec.pipeline.samples.jit import inlined, kernel, prefetch, uncounted_kernel
 from gsla4rec.ragged import Ragged
 from gsla4rec.settings.samples import Evidence
 from gsla4rec.signals import SIGNALS, Signals
@@ -143,7 +143,7 @@ def _gather(
     return counts, items[:written], neighbors[:written], signals.view(np.float32)
 
 
-@kernel
+@uncounted_kernel
 def _seat_prefix(desk: _Desk, prefix: np.ndarray) -> int:
     """Give the prefix's latest distinct items their slots and weights, and count them."""
     n_own = 0
@@ -154,7 +154,7 @@ def _seat_prefix(desk: _Desk, prefix: np.ndarray) -> int:
     return n_own
 
 
-@kernel
+@uncounted_kernel
 def _match(past: _Past, desk: _Desk, n_own: int, per_item: int) -> int:
     """Fill `matches`. Similarity is the shared items' part of the prefix's weight, over √size."""
     count, total_weight = 0, np.float32(0)
@@ -181,10 +181,11 @@ def _match(past: _Past, desk: _Desk, n_own: int, per_item: int) -> int:
         root_size = np.sqrt(np.float32(past.sizes[match.session]))
         desk.similarities[index] = match.weight / (total_weight * root_size)
         match.rarity /= root_size
+        prefetch(past.clicks.offsets, match.session)
     return count
 
 
-@kernel
+@uncounted_kernel
 def _vote(
     past: _Past, desk: _Desk, n_own: int, n_matches: int, n_neighbors: int, second_last: int
 ) -> int:
@@ -192,6 +193,9 @@ def _vote(
     tally, clicks, n_slots = desk.tally, past.clicks.values, n_own
     bar, ties = _cutoff(desk.similarities[:n_matches], n_neighbors, desk.scratch)
     for index in range(n_matches):
+        ahead = desk.matches[min(index + 4, n_matches - 1)].session
+        prefetch(clicks, past.clicks.offsets[ahead])
+        prefetch(past.freshness, ahead * past.freshness.shape[1])
         match, similarity = desk.matches[index], desk.similarities[index]
         session, on_last = match.session, match.recency == 0
         ties -= similarity == bar
@@ -237,7 +241,7 @@ def _vote(
     return n_slots
 
 
-@kernel
+@uncounted_kernel
 def _nominate(desk: _Desk, n_own: int, n_slots: int, quotas: np.ndarray) -> None:
     """Mark as `chosen` the prefix's items, and the best of the others by each signal."""
     for slot in range(n_slots):
@@ -275,7 +279,7 @@ def _window(offsets: np.ndarray, session: int, position: int) -> tuple[int, int,
     )
 
 
-@kernel
+@uncounted_kernel
 def _cutoff(values: np.ndarray, count: int, scratch: np.ndarray) -> tuple[Any, Any]:
     """The least of the `count` largest positive values, and how many equal to it are among them.
 

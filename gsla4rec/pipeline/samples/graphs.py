@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from gsla4rec.pipeline.samples.history import History
-from gsla4rec.pipeline.samples.jit import inlined, kernel
+from gsla4rec.pipeline.samples.jit import inlined, kernel, prefetch
 from gsla4rec.ragged import Ragged
 
 
@@ -46,6 +46,11 @@ def _build(
 
     for row in range(len(prefixes.offsets) - 1):
         start, end = prefixes.offsets[row], prefixes.offsets[row + 1]
+        if row + 3 < len(prefixes.offsets):  # neighbours lie all over memory
+            for at in range(neighbors.offsets[row + 2], neighbors.offsets[row + 3]):
+                prefetch(sessions.offsets, neighbors.values[at])
+            for at in range(neighbors.offsets[row + 1], neighbors.offsets[row + 2]):
+                prefetch(sessions.values, sessions.offsets[neighbors.values[at]])
         length = end - start + 2
         for at in range(neighbors.offsets[row], neighbors.offsets[row + 1]):
             session = neighbors.values[at]

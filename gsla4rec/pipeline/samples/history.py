@@ -63,7 +63,8 @@ class History:
 
     def freshness(self) -> np.ndarray:
         """[session, half-life]: 1 for the latest session, and half as much each half-life back."""
-        ages = self.ended.max() - self.ended
+        # The present is just short of the latest session, which may carry a stray timestamp.
+        ages = (np.quantile(self.ended, 0.999, method="lower") - self.ended).clip(min=0)
         half_lives = np.maximum(np.quantile(ages, HALF_LIFE_SHARES), 1)
         # The floor keeps the kernels clear of denormal floats, which are slow.
         return np.exp2(-np.minimum(ages[:, None] / half_lives, 40)).astype(np.float32)

@@ -16,7 +16,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from gsla4rec.pipeline.samples.history import History
-from gsla4rec.pipeline.samples.jit import inlined, uncounted_kernel
+from gsla4rec.pipeline.samples.jit import inlined, prefetch, uncounted_kernel
 from gsla4rec.ragged import Ragged
 from gsla4rec.settings.samples import Neighbors
 
@@ -130,6 +130,8 @@ def _search(
     base = size = depth = n_tallied = n_hot = found = lowest = 0
     for row, limit in enumerate(before):
         start, end = prefixes.offsets[row], prefixes.offsets[row + 1]
+        if row + 2 < len(before):
+            _fetch_ahead(index, prefixes, row)
         first_new = start
         if row and limit == before[row - 1] and _extends_previous(prefixes, row):
             first_new = end - 1
@@ -163,6 +165,15 @@ def _search(
 
         found = _rank(index, matches, base, size, lowest, depth, threshold, columns, found)
         offsets[row + 1] = found
+
+
+@inlined
+def _fetch_ahead(index: _Index, prefixes: Ragged, row: int) -> None:
+    """Most prefixes add one item to the one before, and its postings are far away in memory."""
+    prefetch(index.starts, prefixes.values[prefixes.offsets[row + 3] - 1])
+    item = prefixes.values[prefixes.offsets[row + 2] - 1]
+    for at in range(index.starts[item], min(index.starts[item + 1], index.starts[item] + 128), 8):
+        prefetch(index.postings, at)
 
 
 @inlined
@@ -359,7 +370,10 @@ def _beats(matches: _Matches, level: int, rival: int) -> bool:
     score, to_beat = matches.scores[level], matches.scores[rival]
     if score != to_beat or not score:
         return score > to_beat
-    mine, theirs = matches.levels[level, matches.heads[level]], matches.levels[rival, matches.heads[rival]]
+    mine, theirs = (
+        matches.levels[level, matches.heads[level]],
+        matches.levels[rival, matches.heads[rival]],
+    )
     return mine & ID_BITS < theirs & ID_BITS
 
 

@@ -120,11 +120,18 @@ def test_popularity_counts_clicks_sessions_and_endings():
     assert table["last_seen"].tolist() == [0.75, 0.25, 0.25, 0]
 
 
-def test_age_is_real_time_where_there_is_one():
-    clicks = ragged([[1, 2]] * 99 + [[3, 4]])
-    by_order = measure_popularity(History(clicks, 4))["fresh_sessions"]
-    after_a_lull = np.append(np.arange(99), 10**6)
-    by_time = measure_popularity(History(clicks, 4, after_a_lull))["fresh_sessions"]
+def fresh_sessions(ended):
+    clicks = ragged([[1, 2]] * 1990 + [[3, 4]] * 10)
+    return measure_popularity(History(clicks, 4, ended))["fresh_sessions"][[0, 2]]
 
-    assert by_order[[0, 2]] == pytest.approx([1, 1])
-    assert by_time[[0, 2]] == pytest.approx([99 * 2 ** (-1 / 0.297), 1], rel=0.01)
+
+def test_age_is_real_time_where_there_is_one():
+    after_a_lull = np.arange(2000) + 10**6 * (np.arange(2000) >= 1990)
+
+    assert fresh_sessions(None)[0] > 0.5
+    assert fresh_sessions(after_a_lull)[0] < 1e-6
+    assert fresh_sessions(after_a_lull)[1] == pytest.approx(fresh_sessions(None)[1])
+
+
+def test_a_stray_late_timestamp_ages_nothing():
+    assert fresh_sessions(np.append(np.arange(1999), 10**9)) == pytest.approx(fresh_sessions(None))
