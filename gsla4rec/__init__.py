@@ -12,9 +12,9 @@ from gsla4rec.errors import InputError
 if TYPE_CHECKING:
     from gsla4rec.artifacts import Artifacts
     from gsla4rec.job import run
-    from gsla4rec.model.evaluation import evaluate
+    from gsla4rec.model.evaluation.evaluate import evaluate
     from gsla4rec.model.run import Run
-    from gsla4rec.model.training import train
+    from gsla4rec.model.training.train import train
     from gsla4rec.pipeline.prepare import prepare
     from gsla4rec.serving.recommender import Recommender
 
@@ -24,11 +24,11 @@ _HOMES = {
     "Artifacts": "artifacts:Artifacts",
     "Recommender": "serving.recommender:Recommender",
     "Run": "model.run:Run",
-    "evaluate": "model.evaluation:evaluate",
+    "evaluate": "model.evaluation.evaluate:evaluate",
     "load": "artifacts:Artifacts.load",
     "prepare": "pipeline.prepare:prepare",
     "run": "job:run",
-    "train": "model.training:train",
+    "train": "model.training.train:train",
 }
 
 __all__ = [

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from gsla4rec.model.device import choose_device
-from gsla4rec.model.evaluation import evaluate
-from gsla4rec.model.training import train
+from gsla4rec.model.evaluation.evaluate import evaluate
+from gsla4rec.model.training.train import train
 from gsla4rec.pipeline.prepare import prepare
 from gsla4rec.progress import log
 

@@ -14,7 +14,7 @@ import gsla4rec
 from benchmarks.timing import timed
 from gsla4rec.artifacts import Artifacts
 from gsla4rec.files import checksum
-from gsla4rec.model.batch import Batch
+from gsla4rec.model.network.batch import Batch
 from gsla4rec.model.stream import shuffled_batches
 from gsla4rec.signals import GROUP_SAMPLES
 

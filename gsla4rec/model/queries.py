@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from gsla4rec.artifacts import Artifacts, Part
-from gsla4rec.model.batch import Batch
+from gsla4rec.model.network.batch import Batch
 from gsla4rec.signals import GROUP_SAMPLES, POPULARITY, SIGNALS
 
 

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from gsla4rec.model.features import Features, Items, describe
-from gsla4rec.model.network import Network
+from gsla4rec.model.network.architectures import Network
 from gsla4rec.model.queries import Queries
 from gsla4rec.model.ranking import Barred, Ranking, Scored, rank_catalogue
-from gsla4rec.model.rescorer import Rescorer
-from gsla4rec.model.shortlist import NETWORK_CANDIDATES, Guess, Shortlist
+from gsla4rec.model.rescoring.features import Features, Items, describe
+from gsla4rec.model.rescoring.rescorer import Rescorer
+from gsla4rec.model.rescoring.shortlist import NETWORK_CANDIDATES, Guess, Shortlist
 
 
 class Rankings(NamedTuple):

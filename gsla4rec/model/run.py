@@ -15,10 +15,10 @@ from safetensors.torch import load_file
 from gsla4rec.artifacts import MANIFEST, Artifacts, read_record
 from gsla4rec.errors import InputError
 from gsla4rec.files import checksum
-from gsla4rec.model.learners import under
-from gsla4rec.model.network import build_network
+from gsla4rec.model.network.architectures import build_network
 from gsla4rec.model.ranker import Ranker
-from gsla4rec.model.rescorer import Rescorer
+from gsla4rec.model.rescoring.rescorer import Rescorer
+from gsla4rec.model.weights import under
 from gsla4rec.settings import Settings
 
 FORMAT = "gsla4rec-run"

@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 import torch
 
 from gsla4rec.errors import InputError
-from gsla4rec.model.baselines import most_clicked
 from gsla4rec.model.device import choose_device, send
+from gsla4rec.model.evaluation.baselines import most_clicked
 from gsla4rec.model.queries import Queries
 from gsla4rec.model.ranking import Barred, Ranking, pair_keys
 from gsla4rec.model.run import Run

@@ -1,0 +1,1 @@
+"""How accurate a run is, beside the baselines."""

@@ -1,0 +1,1 @@
+"""The network: from a packed batch to session vectors."""

@@ -1,0 +1,1 @@
+"""The second stage: shortlists, their features, and the re-scorer."""

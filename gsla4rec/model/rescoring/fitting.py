@@ -1,0 +1,99 @@
+"""Fits the re-scorer on held-out samples, with the network frozen.
+
+Training samples would not do: the network has learnt their targets by heart, so a re-scorer fitted
+on them trusts it too much.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from gsla4rec.model.device import autocast, send
+from gsla4rec.model.queries import HeldOut
+from gsla4rec.model.ranker import Ranker
+from gsla4rec.model.rescoring.rescorer import Rescorer
+from gsla4rec.progress import log, track
+from gsla4rec.signals import POPULARITY
+
+FEWEST_SAMPLES = 1000
+MOST_NEW_CLICKS = 0.25  # as a share of a usable prefix
+STEP_SAMPLES = 128
+EPOCHS = 4
+FEWEST_STEPS = 150
+WARM_UP_STEPS = 30
+LEARNING_RATE = 1e-2
+
+
+class Lesson(NamedTuple):
+    """The shortlists of a few samples, each of which holds its target."""
+
+    names: list[str]
+    features: Tensor  # [C, F]
+    samples: Tensor  # [C] from 0
+    answers: Tensor  # [B] each target's place among the C
+
+
+def fit_rescorer(
+    ranker: Ranker, groups: Iterable[HeldOut], precision: torch.dtype
+) -> tuple[Rescorer | None, int]:
+    """The re-scorer, unless too few samples can teach it, and how many did."""
+    lessons = [
+        lesson for group in groups for lesson in _lessons(ranker, send(group, ranker.device))
+    ]
+    n_samples = sum(len(lesson.answers) for lesson in lessons)
+    if n_samples < FEWEST_SAMPLES:
+        log.warning(
+            "Too little validation data for a re-scorer (%d usable samples, %d needed). "
+            "The model is the network alone.",
+            n_samples,
+            FEWEST_SAMPLES,
+        )
+        return None, 0
+    log.info("Fitting the re-scorer on %s validation samples.", f"{n_samples:,}")
+
+    rescorer = Rescorer(lessons[0].names).to(ranker.device)
+    some = torch.cat([lesson.features for lesson in lessons[:: len(lessons) // 32 + 1]]).float()
+    rescorer.mean, spread = some.mean(0), some.std(0)
+    rescorer.spread = torch.where(spread > 1e-4, spread, torch.inf)  # a constant teaches nothing
+    for lesson in lessons:
+        lesson.features.copy_(rescorer.standardize_(lesson.features.float()))
+
+    epochs = max(EPOCHS, FEWEST_STEPS // len(lessons))
+    order = torch.cat([torch.randperm(len(lessons)) for _ in range(epochs)]).tolist()
+    optimizer = torch.optim.AdamW(rescorer.parameters(), fused=True)
+    for step, at in enumerate(track(order, "re-scorer", len(order))):
+        _, features, samples, answers = lessons[at]
+        with autocast(ranker.device, precision):
+            log_probs = rescorer(features.to(precision), samples, len(answers))
+        optimizer.zero_grad()
+        (-log_probs[answers].sum() / STEP_SAMPLES).backward()
+        pace = min((step + 1) / WARM_UP_STEPS, 1) * (1 - step / len(order))
+        optimizer.param_groups[0]["lr"] = LEARNING_RATE * pace
+        optimizer.step()
+    return rescorer.eval(), n_samples
+
+
+@torch.no_grad()
+def _lessons(ranker: Ranker, group: HeldOut) -> Iterator[Lesson]:
+    queries, targets = group.queries, group.targets
+    shortlist, features = ranker.shortlist(queries, ranker.guess(queries))
+    table = torch.stack([column.half() for column in features.values()]).T.contiguous()
+    # A test or live session has lost its clicks on unknown items, so learn from samples like it.
+    is_new = ranker.popularity[POPULARITY.index("clicks")] == 0
+    is_new_click, batch = is_new[shortlist.clicked], queries.batch
+    is_usable = shortlist.over_prefix(is_new_click) <= MOST_NEW_CLICKS * batch.lengths
+    is_usable &= ~is_new_click[batch.last_clicks] & ~is_new[targets]
+    is_target = shortlist.items == shortlist.spread(targets * is_usable)
+    answered = shortlist.samples[is_target]
+    # A session's samples are side by side in the group; dealing them out mixes each lesson.
+    hands = -(-len(answered) // STEP_SAMPLES)
+    for hand in range(hands):
+        dealt = answered[hand::hands].contiguous()
+        rows = shortlist.spread(torch.zeros_like(is_usable).index_fill_(0, dealt, True)).nonzero()[
+            :, 0
+        ]
+        samples = torch.searchsorted(dealt, shortlist.samples[rows])
+        answers = is_target[rows].nonzero()[:, 0]
+        yield Lesson(list(features), table.index_select(0, rows), samples, answers)

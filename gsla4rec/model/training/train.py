@@ -1,0 +1,100 @@
+"""`train`: settles the settings, then hands the work to the trainer."""
+
+import hashlib
+import json
+import math
+import os
+from dataclasses import asdict, replace
+from typing import Any
+
+from gsla4rec.artifacts import Artifacts, Part
+from gsla4rec.errors import InputError
+from gsla4rec.model.device import borrowed_torch, choose_device
+from gsla4rec.model.run import SAMPLE_SECTIONS, Run, describe_data
+from gsla4rec.model.training.run_folder import open_run_folder
+from gsla4rec.model.training.trainer import Trainer
+from gsla4rec.progress import log
+from gsla4rec.settings import TRAINING_SECTIONS, Overrides, Settings, flatten, is_training_key
+from gsla4rec.settings.presets import preset_values
+from gsla4rec.settings.training import Train
+
+TRAINER_VERSION = 1  # raised when the same data and settings would give another model
+
+
+def train(
+    data: Artifacts | str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    preset: str | None = None,
+    settings: Overrides | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+) -> Run:
+    """Train on a prepared folder and write the run to `out`.
+
+    The same call resumes a training that was stopped, and returns at once if it has finished.
+    """
+    where = choose_device(device)
+    artifacts = data if isinstance(data, Artifacts) else Artifacts.load(data)
+    preset = preset or artifacts.manifest["preset"]
+    resolved = _resolve(artifacts, preset, flatten(settings or {}))
+    sections = {
+        name: asdict(getattr(resolved, name)) for name in SAMPLE_SECTIONS + TRAINING_SECTIONS
+    }
+    inputs = _inputs(artifacts)
+    material = [TRAINER_VERSION, sections, [part.checksum for part in inputs]]
+    key = hashlib.sha256(json.dumps(material).encode()).hexdigest()
+
+    with open_run_folder(out, key) as folder, borrowed_torch(threads):
+        if run := folder.finished():
+            log.info("%s already holds this run.", out)
+            return folder.point_at(artifacts, run.record)
+        for part in inputs:
+            part.verify()
+        weights, training = Trainer(artifacts, resolved, where, folder).fit()
+        record = {
+            "dataset": artifacts.manifest["dataset"],
+            "preset": preset,
+            "settings": sections,
+            "data": describe_data(artifacts),
+            "training": training,
+        }
+        return folder.publish(record, weights, artifacts)
+
+
+def _resolve(artifacts: Artifacts, preset: str | None, given: dict[str, Any]) -> Settings:
+    """Defaults, then the preset, then what `prepare` was told, then what is given now."""
+    manifest = artifacts.manifest
+    if late := [key for key in given if not is_training_key(key)]:
+        raise InputError(f"{late[0]} is settled by `gsla4rec prepare`. Give it there.")
+    prepared = {name: manifest["settings"][name] for name in SAMPLE_SECTIONS}
+    layers = preset_values(preset, manifest["dataset"]), manifest["training_overrides"]
+    resolved = Settings().override(*layers, given, prepared)
+    if preset != manifest["preset"]:
+        log.warning(
+            "%s was prepared without --preset %s, so its neighbours are not the preset's.",
+            artifacts.root,
+            preset,
+        )
+    samples = manifest["splits"]["train"]["samples"]
+    return replace(resolved, train=_sized(resolved.train, samples))
+
+
+def _sized(train: Train, samples: int) -> Train:
+    """Fill in what was left open: enough steps for a small log, and no more for a large one."""
+    batch_size = train.batch_size or 2 ** min(max(round(math.log2(samples / 100)), 6), 10)
+    epochs = train.epochs or min(max(round(1200 * batch_size / samples), 5), 10)
+    return replace(train, batch_size=batch_size, epochs=epochs)
+
+
+def _inputs(artifacts: Artifacts) -> list[Part]:
+    """Every file that training reads. None is of the test period."""
+    valid = artifacts.parts("shards", "valid")
+    return [
+        *artifacts.parts("items"),
+        *artifacts.parts("popularity"),
+        *artifacts.history(),
+        *artifacts.parts("shards", "train"),
+        *valid,
+        *(artifacts.parts("evidence", "valid") if valid else []),
+    ]

@@ -1,0 +1,189 @@
+"""The training loop: epochs with early stopping, then the re-scorer, then the refit."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gsla4rec.artifacts import Artifacts, Part
+from gsla4rec.errors import InputError
+from gsla4rec.model.device import choose_precision, send
+from gsla4rec.model.evaluation.metrics import gains, means, target_ranks
+from gsla4rec.model.network.architectures import build_network
+from gsla4rec.model.queries import held_out, read_popularity
+from gsla4rec.model.ranker import Ranker
+from gsla4rec.model.rescoring.features import item_contexts
+from gsla4rec.model.rescoring.fitting import fit_rescorer
+from gsla4rec.model.stream import prefetch, shuffled_batches
+from gsla4rec.model.training.learners import FullSoftmax, SampledSoftmax
+from gsla4rec.model.training.run_folder import RunFolder
+from gsla4rec.model.weights import named, under
+from gsla4rec.progress import log, track
+from gsla4rec.settings import Settings
+from gsla4rec.signals import POPULARITY
+
+VALIDATION_SAMPLES = 20_000  # after each epoch
+RESCORER_SAMPLES = 80_000
+WARM_UP_STEPS = 50
+REFIT_PASSES = 2
+REFIT_PACE = 0.7
+CHECK_STEPS = 100  # reading the loss makes the host wait for a GPU
+
+
+class Trainer:
+    def __init__(
+        self, artifacts: Artifacts, settings: Settings, device: torch.device, folder: RunFolder
+    ) -> None:
+        self.artifacts, self.settings = artifacts, settings
+        self.device, self.folder = device, folder
+        self.train, self.valid = (artifacts.parts("shards", split) for split in ("train", "valid"))
+        self.popularity = {split: read_popularity(artifacts, split) for split in ("valid", "test")}
+        self.precision = choose_precision(settings.train.precision, device)
+        self._reseed(0)
+        n_items = artifacts.manifest["tables"]["items"]["rows"]
+        self.network = build_network(settings.model, n_items, settings.neighbors.hops).to(device)
+        kind = FullSoftmax if settings.train.softmax == "full" else SampledSoftmax
+        self.learner = kind(self.network, settings.train, self.precision)
+
+    def fit(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
+        """The run's tensors, and the record of how they were made.
+
+        Tensors under `test` are the finished model's. Those under `valid` take their place when
+        the validation split is scored, and hold nothing that was learnt from it.
+        """
+        epochs = self._run_epochs()
+        weights = {f"{split}.popularity": table for split, table in self.popularity.items()}
+        rescorer, fitted_on = None, 0
+        if self.settings.model.rescorer:
+            self._reseed(0)
+            weights["valid.contexts"] = self._contexts("valid")
+            ranker = Ranker(self.network, self.popularity["valid"], weights["valid.contexts"])
+            groups = held_out(self.artifacts, "valid", RESCORER_SAMPLES)
+            rescorer, fitted_on = fit_rescorer(ranker, groups, self.precision)
+        if self.valid and self.settings.train.refit:
+            weights |= named("valid.network", self.network)
+            self._refit()
+        if rescorer:
+            weights |= named("rescorer", rescorer) | {"test.contexts": self._contexts("test")}
+        return weights | named("test.network", self.network), {
+            "device": self.device.type,
+            "precision": str(self.precision).removeprefix("torch."),
+            "epochs": epochs,
+            "best_epoch": _best_epoch(epochs),
+            "rescorer_samples": fitted_on,
+            "rescorer_features": rescorer.features if rescorer else [],
+        }
+
+    def _run_epochs(self) -> list[dict[str, Any]]:
+        """Leave the network at its best epoch."""
+        settings = self.settings.train
+        assert settings.epochs
+        best: dict[str, Tensor] = {}
+        epochs: list[dict[str, Any]] = []
+        if checkpoint := self.folder.load_checkpoint():
+            state, epochs = checkpoint
+            self.learner.restore(state)
+            best = {key: value for key, value in state.items() if key.startswith("best.")}
+            log.info("Resuming after epoch %d.", len(epochs))
+
+        while len(epochs) < min(settings.epochs, _best_epoch(epochs) + settings.patience):
+            epoch, started = len(epochs) + 1, time.perf_counter()
+            self.learner.expect(self._clicks("valid"))
+            loss = self._sweep(f"epoch {epoch}", epoch, self.train, self._schedule(epoch))
+            seconds = time.perf_counter() - started
+            speed = sum(shard.rows for shard in self.train) / seconds
+            valid = self._validate() if self.valid else {}
+            epochs.append({"epoch": epoch, "loss": loss, "seconds": seconds, "valid": valid})
+            if _best_epoch(epochs) == epoch:
+                best = named("best", self.network)
+            self.folder.save_checkpoint(self.learner.state() | best, epochs)
+            figures = "".join(f", valid {name} {value:.2f}" for name, value in valid.items())
+            log.info("Epoch %d: loss %.3f%s, %s samples/s.", epoch, loss, figures, f"{speed:,.0f}")
+
+        self.network.load_state_dict(under("best", best))
+        return epochs
+
+    def _sweep(
+        self, title: str, phase: int, shards: Sequence[Part], pace: Callable[[int, int], float]
+    ) -> float:
+        """One pass over `shards`, at `pace(step, n_steps)` times the learning rates."""
+        batch_size = self.settings.train.batch_size
+        assert batch_size
+        n_steps = math.ceil(sum(shard.rows for shard in shards) / batch_size)
+        random = self._reseed(phase)
+        steps = prefetch(
+            send(self.learner.plan(batch, random), self.device)
+            for batch in shuffled_batches(shards, batch_size, random)
+        )
+        self.network.train()
+        total = torch.zeros((), device=self.device)
+        for number, step in enumerate(track(steps, title, n_steps), 1):
+            total += self.learner.learn(step, pace(number, n_steps))
+            if number % CHECK_STEPS == 0:
+                self._require_finite(title, [total])
+        self._require_finite(title, [total, *self.network.parameters()])
+        return total.item() / n_steps
+
+    def _schedule(self, epoch: int) -> Callable[[int, int], float]:
+        settings = self.settings.train
+
+        def pace(step: int, n_steps: int) -> float:
+            if settings.schedule == "step":
+                return 0.1 ** ((epoch - 1) // 3)
+            assert settings.epochs
+            taken = (epoch - 1) * n_steps + step
+            return min(taken / WARM_UP_STEPS, 1) * (1 - 0.95 * taken / (settings.epochs * n_steps))
+
+        return pace
+
+    @torch.inference_mode()
+    def _validate(self) -> dict[str, float]:
+        ranker, ranks = Ranker(self.network, self.popularity["valid"]), []
+        for group in held_out(self.artifacts, "valid", VALIDATION_SAMPLES):
+            queries, targets, *_ = send(group, self.device)
+            guess = ranker.guess(queries, 21)
+            self._require_finite("validation", [guess.log_totals])
+            ranks.append(target_ranks(guess.best, targets))
+        return means(gains(torch.cat(ranks).cpu().numpy(), [20]))
+
+    def _refit(self) -> None:
+        """With every choice made, take in the validation sessions, which are the freshest."""
+
+        def pace(step: int, n_steps: int) -> float:
+            return REFIT_PACE * (1 - step / (n_steps + 1))
+
+        self.learner.expect(self._clicks("test"))
+        self._sweep("refit", 0, self.valid * REFIT_PASSES, pace)
+
+    def _contexts(self, split: str) -> Tensor:
+        sessions = self.artifacts.history(split)
+        return item_contexts(self.network.item_vectors(), self.popularity[split], sessions)
+
+    def _clicks(self, split: str) -> np.ndarray:
+        """Each item's clicks before `split`."""
+        return self.popularity[split][POPULARITY.index("clicks")].numpy().astype(np.float64)
+
+    def _reseed(self, phase: int) -> np.random.Generator:
+        """Randomness depends on the seed and the phase alone, so a checkpoint need not hold it."""
+        random = np.random.default_rng([self.settings.train.seed, phase])
+        torch.manual_seed(int(random.integers(2**63)))
+        return random
+
+    def _require_finite(self, title: str, tensors: Sequence[Tensor]) -> None:
+        if not all(tensor.isfinite().all() for tensor in tensors):
+            path = self.folder.checkpoint
+            kept = f" The last good checkpoint is {path}." if path.exists() else ""
+            raise InputError(
+                f"The loss turned NaN or infinite in {title}, so training stopped.{kept} "
+                "Lower train.learning_rate or train.item_learning_rate."
+            )
+
+
+def _best_epoch(epochs: Sequence[dict[str, Any]]) -> int:
+    """By NDCG@20, which weighs hits and their rank. With no validation, the latest."""
+    best = max(reversed(epochs), key=lambda epoch: epoch["valid"].get("NDCG@20", 0), default=None)
+    return best["epoch"] if best else 0
