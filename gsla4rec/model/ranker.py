@@ -50,7 +50,7 @@ class Ranker:
             return Rankings(network, network)
         # The shortlist ignores what is barred, so that barring never re-orders what is left.
         shortlist, features = self.shortlist(queries, guess)
-        chances = self.rescorer.score(features, shortlist.samples, n_samples).exp()
+        chances = self.rescorer(features, shortlist.samples, n_samples)
         rescored = Scored(shortlist.samples, shortlist.items, chances)
         rescored = barred.strike(rescored) if barred else rescored
         return Rankings(Ranking.merge(n_samples, k, rescored, network.flatten()), network)

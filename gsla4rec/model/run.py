@@ -67,7 +67,7 @@ class Run:
             state["popularity"].shape[1] - 1,
             self.record["training"]["rescorer_features"],
         )
-        with torch.device("meta"):  # shapes only: the weights are about to be assigned
+        with torch.random.fork_rng([]):  # loading leaves the caller's random state alone
             network = build_network(self.settings.model, n_items, self.settings.neighbors.hops)
             rescorer = Rescorer(features).eval() if features else None
         network.load_state_dict(under("network", state), assign=True)

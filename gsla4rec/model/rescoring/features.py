@@ -26,6 +26,9 @@ SIGNAL_FLOORS = (
     | dict.fromkeys(("together", "followed", "preceded", "continued"), 1.0)
 )
 POPULARITY_FLOORS = dict.fromkeys(POPULARITY, 0.05) | {"first_seen": 0.002, "last_seen": 0.002}
+# A rate is shrunk towards its usual value, as if that had been seen in a few more sessions.
+PRIOR_SESSIONS = 3
+USUAL_PER_SESSION = {"clicks": 1.1, "beginnings": 0.2, "endings": 0.2, "period_sessions": 0.33}
 
 Features = dict[str, Tensor]  # each [C]
 
@@ -61,6 +64,7 @@ def describe(shortlist: Shortlist, items: Items, pauses: bool) -> Features:
         | _from_contexts(shortlist, items)
         | _from_evidence(shortlist)
         | _from_prefix(shortlist)
+        | _from_revisits(shortlist)
         | _from_popularity(shortlist, items.popularity)
         | (_from_pauses(shortlist) if pauses else {})
     )
@@ -157,17 +161,52 @@ def _from_prefix(shortlist: Shortlist) -> Features:
     }
 
 
+def _from_revisits(shortlist: Shortlist) -> Features:
+    """How this visitor goes back to items, and where a candidate lies on that way."""
+    batch, clicked, over_clicks = shortlist.batch, shortlist.clicked, shortlist.over_clicks
+    place, back = batch.from_start + 1.0, batch.from_end + 1.0
+    is_latest = over_clicks(place, "amax")[shortlist.of_clicks] == place
+    is_revisit = over_clicks(1 / place, "amax")[shortlist.of_clicks] != 1 / place
+    is_stay = (clicked == clicked.roll(1)) & (place > 1)
+    is_return = is_revisit & ~is_stay
+    so_far = is_latest.cumsum(0)
+    items_since = so_far[batch.last_clicks][batch.samples] - so_far
+    last = shortlist.of_clicks[batch.last_clicks]
+    last_visit = over_clicks(place * (back > 1), "amax")[last][batch.samples]
+    offset = torch.where((last_visit > 0) & (place != last_visit), place - last_visit, torch.inf)
+    weights = shortlist.over_prefix(1 / back) + 1
+    of_sample = {
+        "stay_rate": shortlist.over_prefix(is_stay) / batch.lengths,
+        "return_rate": shortlist.over_prefix(is_return) / batch.lengths,
+        "recent_stay_rate": shortlist.over_prefix(is_stay / back) / weights,
+        "recent_return_rate": shortlist.over_prefix(is_return / back) / weights,
+        "just_returned": is_return[batch.last_clicks].float(),
+    }
+    return {name: shortlist.spread(values) for name, values in of_sample.items()} | {
+        "returns": over_clicks(is_return).log1p(),
+        "recent_returns": over_clicks(is_return / back.sqrt()),
+        "items_since": over_clicks(is_latest * (items_since + 2).log()),
+        "after_last_visit": over_clicks(1 / offset, "amax"),
+        "before_last_visit": over_clicks(-1 / offset, "amax"),
+    }
+
+
 def _from_popularity(shortlist: Shortlist, popularity: Tensor) -> Features:
     floors = popularity.new_tensor(list(POPULARITY_FLOORS.values()))[:, None]
 
     def logs(items: Tensor) -> Features:
-        rows = popularity.gather(1, items.expand(len(POPULARITY), -1)).add_(floors).log_()
-        return dict(zip(POPULARITY, rows, strict=True))
+        rows = popularity.gather(1, items.expand(len(POPULARITY), -1))
+        counts = dict(zip(POPULARITY, rows, strict=True))
+        sessions = counts["sessions"] + PRIOR_SESSIONS
+        return dict(zip(POPULARITY, (rows + floors).log_(), strict=True)) | {
+            f"{name}_per_session": ((counts[name] + PRIOR_SESSIONS * usual) / sessions).log_()
+            for name, usual in USUAL_PER_SESSION.items()
+        }
 
     last = logs(shortlist.clicked[shortlist.batch.last_clicks])
+    of_last = ("clicks", "sessions", "fresh_sessions", "session_length", "clicks_per_session")
     return logs(shortlist.items) | {
-        f"last_{name}": shortlist.spread(last[name])
-        for name in ("clicks", "sessions", "fresh_sessions", "session_length")
+        f"last_{name}": shortlist.spread(last[name]) for name in of_last
     }
 
 

@@ -20,7 +20,7 @@ from gsla4rec.signals import POPULARITY
 FEWEST_SAMPLES = 1000
 MOST_NEW_CLICKS = 0.25  # as a share of a usable prefix
 STEP_SAMPLES = 128
-EPOCHS = 4
+EPOCHS = 5
 FEWEST_STEPS = 150
 WARM_UP_STEPS = 30
 LEARNING_RATE = 1e-2
@@ -59,20 +59,25 @@ def fit_rescorer(
     rescorer.spread = torch.where(spread > 1e-4, spread, torch.inf)  # a constant teaches nothing
     for lesson in lessons:
         lesson.features.copy_(rescorer.standardize_(lesson.features.float()))
+    for judge in rescorer.judges:
+        _fit(judge, lessons, precision)
+    return rescorer.eval(), n_samples
 
+
+def _fit(judge: torch.nn.Module, lessons: list[Lesson], precision: torch.dtype) -> None:
+    """Minimise the cross-entropy of each target within its shortlist."""
     epochs = max(EPOCHS, FEWEST_STEPS // len(lessons))
     order = torch.cat([torch.randperm(len(lessons)) for _ in range(epochs)]).tolist()
-    optimizer = torch.optim.AdamW(rescorer.parameters(), fused=True)
+    optimizer = torch.optim.AdamW(judge.parameters(), fused=True)
     for step, at in enumerate(track(order, "re-scorer", len(order))):
         _, features, samples, answers = lessons[at]
-        with autocast(ranker.device, precision):
-            log_probs = rescorer(features.to(precision), samples, len(answers))
+        with autocast(features.device, precision):
+            log_probs = judge(features.to(precision), samples, len(answers))
         optimizer.zero_grad()
         (-log_probs[answers].sum() / STEP_SAMPLES).backward()
         pace = min((step + 1) / WARM_UP_STEPS, 1) * (1 - step / len(order))
         optimizer.param_groups[0]["lr"] = LEARNING_RATE * pace
         optimizer.step()
-    return rescorer.eval(), n_samples
 
 
 @torch.no_grad()

@@ -8,15 +8,12 @@ from torch import Tensor, nn
 
 from gsla4rec.model.device import round_rows
 
+JUDGES = 2  # fitted apart; their mean beats either
 WIDTH = 64
 
 
 class Rescorer(nn.Module):
-    """With x a candidate's standardised features and h = relu(W x):
-
-    c     = Σ softmax(first guess) h        over the shortlist: what the rivals look like
-    score = w · relu(U h + V c) + v · x
-    """
+    """Standardises the features, and averages the chances that its judges give."""
 
     mean: Tensor
     spread: Tensor
@@ -26,27 +23,39 @@ class Rescorer(nn.Module):
         self.features = list(features)
         self.register_buffer("mean", torch.zeros(len(features)))
         self.register_buffer("spread", torch.ones(len(features)))
-        self.encode = nn.Linear(len(features), WIDTH)
-        self.direct = nn.Linear(len(features), 1, bias=False)
-        self.guess = nn.Linear(WIDTH, 1, bias=False)
-        self.own = nn.Linear(WIDTH, WIDTH)
-        self.rivals = nn.Linear(WIDTH, WIDTH, bias=False)
-        self.verdict = nn.Linear(WIDTH, 1, bias=False)
+        self.judges = nn.ModuleList(Judge(len(features)) for _ in range(JUDGES))
 
-    def score(self, features: Mapping[str, Tensor], samples: Tensor, n_samples: int) -> Tensor:
-        x = torch.stack([features[name] for name in self.features]).T
-        return self(self.standardize_(x), samples, n_samples)
+    def forward(self, features: Mapping[str, Tensor], samples: Tensor, n_samples: int) -> Tensor:
+        """[C]: each candidate's probability within its sample's shortlist."""
+        x = self.standardize_(torch.stack([features[name] for name in self.features]).T)
+        return torch.stack([judge(x, samples, n_samples) for judge in self.judges]).exp().mean(0)
 
     def standardize_(self, x: Tensor) -> Tensor:
         # The clamp keeps a feature that hardly varied in fitting from taking over later.
         return x.sub_(self.mean).div_(self.spread).clamp_(-10, 10)
 
+
+class Judge(nn.Module):
+    """With x a candidate's standardised features and h = relu(W x):
+
+    c     = Σ softmax(first guess) h        over the shortlist: what the rivals look like
+    score = w · relu(U h + V c) + v · x
+    """
+
+    def __init__(self, n_features: int) -> None:
+        super().__init__()
+        self.encode = nn.Linear(n_features, WIDTH)
+        self.direct = nn.Linear(n_features, 1, bias=False)
+        self.guess = nn.Linear(WIDTH, 1, bias=False)
+        self.own = nn.Linear(WIDTH, WIDTH)
+        self.rivals = nn.Linear(WIDTH, WIDTH, bias=False)
+        self.verdict = nn.Linear(WIDTH, 1, bias=False)
+
     def forward(self, x: Tensor, samples: Tensor, n_samples: int) -> Tensor:
         """Standardised features [C, F] to log-probabilities [C] within each sample."""
         count, x = len(x), round_rows(x) if self.training else x
-        samples = F.pad(
-            samples, (0, len(x) - count), value=n_samples
-        )  # a spare sample takes the rest
+        # A spare sample takes the added rows.
+        samples = F.pad(samples, (0, len(x) - count), value=n_samples)
         h, direct = self.encode(x).relu_(), self.direct(x)[:, 0].float()
         weights = _log_softmax(self.guess(h)[:, 0] + direct, samples, n_samples + 1).exp()
         context = weights.new_zeros(n_samples + 1, WIDTH)
