@@ -1,6 +1,6 @@
 """Where the model runs, and in what precision."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -9,10 +9,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gsla4rec.errors import InputError, suggest
+from gsla4rec.threads import map_in_order
 
 DEVICES = ("auto", "cpu", "cuda")
+MOST_WORKERS = 4  # each holds a group's candidates and features
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 
 def choose_device(name: str) -> torch.device:
@@ -51,6 +54,25 @@ def borrowed_torch(threads: int | None) -> Iterator[None]:
             yield
     finally:
         torch.set_num_threads(before)
+
+
+def side_by_side(function: Callable[[T], R], groups: Iterable[T]) -> Iterator[R]:
+    """`map`, with torch's threads shared out among a few groups at once.
+
+    Ranking is many small operations, which a thread runs faster alone than split with others.
+    """
+    threads = torch.get_num_threads()
+    workers = min(threads, MOST_WORKERS)
+
+    def work(group: T) -> R:
+        torch.get_num_threads()  # a thread's first call would undo the next line
+        torch.set_num_threads(threads // workers)
+        return function(group)
+
+    try:
+        yield from map_in_order(work, groups, workers)
+    finally:
+        torch.set_num_threads(threads)
 
 
 def send(value: T, device: torch.device) -> T:

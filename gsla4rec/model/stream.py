@@ -1,8 +1,6 @@
 """Streams shards in constant memory, a few row groups at a time."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +9,6 @@ import pyarrow.parquet as pq
 from gsla4rec.artifacts import Part
 
 WINDOW_GROUPS = 32  # row groups shuffled together
-
-T = TypeVar("T")
 
 
 def shuffled_batches(
@@ -36,12 +32,3 @@ def shuffled_batches(
         yield from (window.slice(row, batch_size) for row in range(0, whole, batch_size))
         left_over = [window.slice(whole)]
     yield from filter(len, left_over)
-
-
-def prefetch(source: Iterator[T], ahead: int = 4) -> Iterator[T]:
-    """Run `source` on a background thread, `ahead` steps in front of its reader."""
-    with ThreadPoolExecutor(1) as worker:
-        pending = [worker.submit(next, source, None) for _ in range(ahead)]
-        while (step := pending.pop(0).result()) is not None:
-            pending.append(worker.submit(next, source, None))
-            yield step

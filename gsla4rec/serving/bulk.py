@@ -16,7 +16,7 @@ import torch
 from gsla4rec.catalog import resolve_sources
 from gsla4rec.errors import InputError
 from gsla4rec.files import atomic, make_folder
-from gsla4rec.model.device import borrowed_torch
+from gsla4rec.model.device import borrowed_torch, side_by_side
 from gsla4rec.model.ranking import Ranking
 from gsla4rec.pipeline.cleaning import ordered_sessions
 from gsla4rec.pipeline.reading import read_events
@@ -63,6 +63,15 @@ def recommend_sessions(
     unknown: Counter[str] = Counter()
     n_sessions = n_popular = 0
 
+    def serve(group: pa.RecordBatch) -> tuple[list[pa.Table], int]:
+        sessions, is_known = _known(group)
+        cold = group["session"].filter(~is_known)
+        tables = [_rows(cold, Ranking(*(x.expand(len(cold), -1) for x in popular)), names)]
+        if is_known.any():
+            ranking = recommender.rank(sessions, k, barred, exclude_seen)
+            tables.append(_rows(group["session"].filter(is_known), ranking, names))
+        return tables, len(cold)
+
     with (
         tempfile.TemporaryDirectory(dir=Resources.of(scratch=scratch).scratch) as folder,
         open_store(folder, threads, memory_limit, scratch, executor) as store,
@@ -72,16 +81,10 @@ def recommend_sessions(
     ):
         events = read_events(store, source, dataset.frames)
         for batch in ordered_sessions(events, store.resources):
-            for group in _groups(_encode(batch, names, unknown)):
-                sessions, is_known = _known(group)
-                if not is_known.all():
-                    cold = group["session"].filter(~is_known)
-                    rows = Ranking(*(column.expand(len(cold), -1) for column in popular))
-                    writer.write_table(_rows(cold, rows, names))
-                    n_popular += len(cold)
-                if is_known.any():
-                    rows = recommender.rank(sessions, k, barred, exclude_seen)
-                    writer.write_table(_rows(group["session"].filter(is_known), rows, names))
+            for tables, n_cold in side_by_side(serve, _groups(_encode(batch, names, unknown))):
+                for table in filter(len, tables):
+                    writer.write_table(table)
+                n_popular += n_cold
             n_sessions += len(batch)
 
     if unknown:

@@ -88,7 +88,7 @@ def test_a_file_of_sessions_gets_k_rows_for_each(cli, odd, tmp_path):
     [
         ("train {out} --out {out}/run --set train.epoch=2", "Did you mean 'train.epochs'?"),
         ("train {out} --out {out}/run --set train.epochs=0", "train.epochs must be"),
-        ("train {out} --out {out}/run --set neighbors.top=5", "settled by `gsla4rec prepare`"),
+        ("train {out} --out {out}/run --set neighbors.top=7", "settled by `gsla4rec prepare`"),
         ("train {out} --out {out}/run --preset papers", "Did you mean 'paper'?"),
         ("train {out} --out {out}/run --device cuda", "finds no CUDA GPU"),
         ("train {out} --out {out}/manifest.json", "cannot be made a folder"),

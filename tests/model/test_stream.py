@@ -4,7 +4,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from gsla4rec.artifacts import Part
-from gsla4rec.model.stream import prefetch, shuffled_batches
+from gsla4rec.model.stream import shuffled_batches
+from gsla4rec.threads import prefetch
 
 
 def test_an_epoch_has_every_sample_once_in_full_batches_mixed_across_files(tmp_path):

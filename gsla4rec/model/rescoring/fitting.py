@@ -5,12 +5,13 @@ on them trusts it too much.
 """
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from gsla4rec.model.device import autocast, send
+from gsla4rec.model.device import autocast, send, side_by_side
 from gsla4rec.model.queries import HeldOut
 from gsla4rec.model.ranker import Ranker
 from gsla4rec.model.rescoring.rescorer import Rescorer
@@ -39,9 +40,8 @@ def fit_rescorer(
     ranker: Ranker, groups: Iterable[HeldOut], precision: torch.dtype
 ) -> tuple[Rescorer | None, int]:
     """The re-scorer, unless too few samples can teach it, and how many did."""
-    lessons = [
-        lesson for group in groups for lesson in _lessons(ranker, send(group, ranker.device))
-    ]
+    taught = side_by_side(lambda group: list(_lessons(ranker, send(group, ranker.device))), groups)
+    lessons = list(chain.from_iterable(taught))
     n_samples = sum(len(lesson.answers) for lesson in lessons)
     if n_samples < FEWEST_SAMPLES:
         log.warning(
@@ -96,9 +96,8 @@ def _lessons(ranker: Ranker, group: HeldOut) -> Iterator[Lesson]:
     hands = -(-len(answered) // STEP_SAMPLES)
     for hand in range(hands):
         dealt = answered[hand::hands].contiguous()
-        rows = shortlist.spread(torch.zeros_like(is_usable).index_fill_(0, dealt, True)).nonzero()[
-            :, 0
-        ]
+        is_dealt = torch.zeros_like(is_usable).index_fill_(0, dealt, True)
+        rows = shortlist.spread(is_dealt).nonzero()[:, 0]
         samples = torch.searchsorted(dealt, shortlist.samples[rows])
         answers = is_target[rows].nonzero()[:, 0]
         yield Lesson(list(features), table.index_select(0, rows), samples, answers)

@@ -65,8 +65,10 @@ def train(
 def _resolve(artifacts: Artifacts, preset: str | None, given: dict[str, Any]) -> Settings:
     """Defaults, then the preset, then what `prepare` was told, then what is given now."""
     manifest = artifacts.manifest
-    if late := [key for key in given if not is_training_key(key)]:
-        raise InputError(f"{late[0]} is settled by `gsla4rec prepare`. Give it there.")
+    settled = Settings().override(manifest["settings"])
+    for key, value in given.items():
+        if not is_training_key(key) and settled.override({key: value}) != settled:
+            raise InputError(f"{key} is settled by `gsla4rec prepare`. Give it there.")
     prepared = {name: manifest["settings"][name] for name in SAMPLE_SECTIONS}
     layers = preset_values(preset, manifest["dataset"]), manifest["training_overrides"]
     resolved = Settings().override(*layers, given, prepared)

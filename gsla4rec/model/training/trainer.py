@@ -18,13 +18,14 @@ from gsla4rec.model.queries import held_out, read_popularity
 from gsla4rec.model.ranker import Ranker
 from gsla4rec.model.rescoring.features import item_contexts
 from gsla4rec.model.rescoring.fitting import fit_rescorer
-from gsla4rec.model.stream import prefetch, shuffled_batches
+from gsla4rec.model.stream import shuffled_batches
 from gsla4rec.model.training.learners import FullSoftmax, SampledSoftmax
 from gsla4rec.model.training.run_folder import RunFolder
 from gsla4rec.model.weights import named, under
 from gsla4rec.progress import log, track
 from gsla4rec.settings import Settings
 from gsla4rec.signals import POPULARITY
+from gsla4rec.threads import prefetch
 
 VALIDATION_SAMPLES = 20_000  # after each epoch
 RESCORER_SAMPLES = 80_000

@@ -1,11 +1,8 @@
 """The task that turns one input into parts of `events` and `rejects`."""
 
-from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import chain, islice
+from collections import Counter
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -20,9 +17,7 @@ from gsla4rec.pipeline.reading.roles import choose_roles
 from gsla4rec.pipeline.reading.schemas import write_events
 from gsla4rec.pipeline.store import Workspace
 from gsla4rec.settings.source import Source
-
-T = TypeVar("T")
-R = TypeVar("R")
+from gsla4rec.threads import map_in_order
 
 
 def convert_input(workspace: Workspace, file: Input, source: Source) -> dict[str, Any]:
@@ -49,7 +44,7 @@ def _convert(workspace: Workspace, file: Input, source: Source) -> dict[str, Any
     jobs = ((piece, workspace.path("events")) for piece in log.pieces(columns))
     read, dropped, day_order = 0, Counter[str](), dict[str, str]()
     rejected, first_reject, float_ids = 0, None, dict[str, bool]()
-    for clicks in _map_in_order(convert_piece, jobs, workspace.resources.threads):
+    for clicks in map_in_order(convert_piece, jobs, workspace.resources.threads):
         read += clicks.read
         dropped += clicks.dropped
         day_order = clicks.day_order | day_order
@@ -78,20 +73,3 @@ def _first_row(log: Log) -> dict[str, Any]:
         return {}
     row = log.parse(next(log.pieces(names)), names).table[:1]
     return {name: to_text(row[name].combine_chunks())[0].as_py() for name in names if len(row)}
-
-
-def _map_in_order(function: Callable[[T], R], jobs: Iterable[T], threads: int) -> Iterator[R]:
-    """As `Executor.map`, but holding only as many jobs in memory as there are threads."""
-    jobs = iter(jobs)
-    ahead = deque(islice(jobs, 2))
-    if len(ahead) == 1:  # a small file needs no threads of its own
-        yield function(ahead.pop())
-        return
-    running = deque[Future[R]]()
-    with ThreadPoolExecutor(threads) as pool:
-        for job in chain((ahead.popleft() for _ in range(len(ahead))), jobs):
-            if len(running) > threads:
-                yield running.popleft().result()
-            running.append(pool.submit(function, job))
-        while running:
-            yield running.popleft().result()

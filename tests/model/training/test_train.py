@@ -165,3 +165,10 @@ def test_finite_weights_that_give_nan_scores_are_not_published(shop_artifacts, t
     with pytest.raises(InputError, match="NaN or infinite in validation"):
         train(shop_artifacts, tmp_path, blown_up, preset="paper")
     assert not list(tmp_path.iterdir())
+
+
+def test_the_settings_given_to_prepare_may_be_given_again(shop_log, tmp_path):
+    settings = SMALL | {"neighbors.top": 3, "split.test": "1h"}
+    data = gsla4rec.prepare(shop_log, out=tmp_path, settings=settings)
+
+    assert train(data, tmp_path / "run", settings).settings.neighbors.top == 3
