@@ -20,6 +20,22 @@ device_option = click.option(
 threads_option = click.option("--threads", type=click.IntRange(1), help="Default: every core.")
 
 
+def evaluation_options(command: Any) -> Any:
+    splits = click.Choice(["test", "valid"])
+    for option in (
+        options.json_option,
+        threads_option,
+        device_option,
+        click.option(
+            "--data", type=options.PATH, help="The prepared folder: for predictions, or if moved."
+        ),
+        click.option("-k", type=int, multiple=True, help="A cut-off beside 10 and 20. Repeatable."),
+        click.option("--split", type=splits, default="test", show_default=True),
+    ):
+        command = option(command)
+    return command
+
+
 @click.command()
 @click.argument("sources", metavar="SOURCE...", nargs=-1)
 @click.option("--out", type=options.PATH, required=True, help="For the tables, and OUT/run.")
@@ -61,14 +77,13 @@ def train(as_json: bool, **arguments: Any) -> None:
 
 @click.command()
 @run_argument
-@click.option("--split", type=click.Choice(["test", "valid"]), default="test", show_default=True)
-@click.option("-k", type=int, multiple=True, help="A cut-off beside 10 and 20. Repeatable.")
-@click.option("--data", type=options.PATH, help="The prepared folder, if it has moved.")
-@device_option
-@threads_option
-@options.json_option
+@evaluation_options
 def evaluate(as_json: bool, **arguments: Any) -> None:
-    """Measure a run's accuracy over the full catalogue, beside the baselines."""
+    """Measure a run's accuracy over the full catalogue, beside the baselines.
+
+    RUN may also be any tool's predictions for the prepared folder --data: a Parquet, CSV or TSV
+    file with the columns session, length, item, and rank or score.
+    """
     show = options.print_json if as_json else model_views.print_evaluation
     show(gsla4rec.evaluate(**arguments))
 

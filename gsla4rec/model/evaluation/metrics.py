@@ -1,6 +1,7 @@
 """Accuracy from ranks, with intervals and tests that resample sessions."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -41,6 +42,18 @@ class Bootstrap:
     def interval(self, values: np.ndarray) -> list[float]:
         """The 95% interval of the mean."""
         return np.quantile(self._means(values), [0.025, 0.975]).tolist()
+
+    def deviation(self, values: np.ndarray) -> float:
+        """The standard deviation of the mean."""
+        return float(self._means(values).std())
+
+    def paired_test(self, differences: np.ndarray) -> dict[str, Any]:
+        """Of one recommender's gains less another's, sample by sample."""
+        return {
+            "difference": float(differences.mean()),
+            "interval": self.interval(differences),
+            "p_value": self.p_value(differences),
+        }
 
     def p_value(self, differences: np.ndarray) -> float:
         """Two-sided: how often resampling moves the mean difference by as much as its own size."""
