@@ -37,7 +37,7 @@ def make(folder):
         run = gsla4rec.train(data, data.root / "run")
         (run.root / "run.json").write_text(json.dumps(run.record | {"artifacts": [".."]}))
         tables = [part.path for table in data.tables for part in data.parts(table)]
-        for file in [data.root / "manifest.json", *tables, *run.root.iterdir()]:
+        for file in [data.root / "manifest.json", *tables, *run.root.glob("*.*")]:
             copy = folder / file.relative_to(data.root)
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, copy)

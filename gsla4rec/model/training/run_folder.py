@@ -42,6 +42,10 @@ class RunFolder:
     def checkpoint(self) -> Path:
         return self.root / f"checkpoint-{self.key[:HASH_DIGITS]}.safetensors"
 
+    @property
+    def curves(self) -> Path:
+        return self.root / "tensorboard" / self.key[:HASH_DIGITS]
+
     def finished(self) -> Run | None:
         """The run that is here already, if it is the very one being asked for, and whole."""
         if (

@@ -19,6 +19,7 @@ from gsla4rec.model.ranker import Ranker
 from gsla4rec.model.rescoring.features import item_contexts
 from gsla4rec.model.rescoring.fitting import fit_rescorer
 from gsla4rec.model.stream import shuffled_batches
+from gsla4rec.model.training.curves import Plot, epoch_curves
 from gsla4rec.model.training.learners import FullSoftmax, SampledSoftmax
 from gsla4rec.model.training.run_folder import RunFolder
 from gsla4rec.model.weights import named, under
@@ -92,24 +93,35 @@ class Trainer:
             log.info("Resuming after epoch %d.", len(epochs))
 
         while len(epochs) < min(settings.epochs, _best_epoch(epochs) + settings.patience):
-            epoch, started = len(epochs) + 1, time.perf_counter()
-            self.learner.expect(self._clicks("valid"))
-            loss = self._sweep(f"epoch {epoch}", epoch, self.train, self._schedule(epoch))
-            seconds = time.perf_counter() - started
-            speed = sum(shard.rows for shard in self.train) / seconds
-            valid = self._validate() if self.valid else {}
-            epochs.append({"epoch": epoch, "loss": loss, "seconds": seconds, "valid": valid})
-            if _best_epoch(epochs) == epoch:
+            epochs.append(self._run_epoch(len(epochs) + 1))
+            if _best_epoch(epochs) == len(epochs):
                 best = named("best", self.network)
             self.folder.save_checkpoint(self.learner.state() | best, epochs)
-            figures = "".join(f", valid {name} {value:.2f}" for name, value in valid.items())
-            log.info("Epoch %d: loss %.3f%s, %s samples/s.", epoch, loss, figures, f"{speed:,.0f}")
 
         self.network.load_state_dict(under("best", best))
         return epochs
 
-    def _sweep(
-        self, title: str, phase: int, shards: Sequence[Part], pace: Callable[[int, int], float]
+    def _run_epoch(self, epoch: int) -> dict[str, Any]:
+        self.learner.expect(self._clicks("valid"))
+        with epoch_curves(self.folder.curves, epoch) as plot:
+            started = time.perf_counter()
+            loss = self._pass(f"epoch {epoch}", epoch, self.train, self._schedule(epoch), plot)
+            seconds = time.perf_counter() - started
+            speed = sum(shard.rows for shard in self.train) / seconds
+            valid = self._validate() if self.valid else {}
+            plot(epoch, {"epoch/loss": loss, "epoch/samples_per_second": speed})
+            plot(epoch, {f"valid/{name}": value for name, value in valid.items()})
+        figures = "".join(f", valid {name} {value:.2f}" for name, value in valid.items())
+        log.info("Epoch %d: loss %.3f%s, %s samples/s.", epoch, loss, figures, f"{speed:,.0f}")
+        return {"epoch": epoch, "loss": loss, "seconds": seconds, "valid": valid}
+
+    def _pass(
+        self,
+        title: str,
+        phase: int,
+        shards: Sequence[Part],
+        pace: Callable[[int, int], float],
+        plot: Plot | None = None,
     ) -> float:
         """One pass over `shards`, at `pace(step, n_steps)` times the learning rates."""
         batch_size = self.settings.train.batch_size
@@ -121,11 +133,14 @@ class Trainer:
             for batch in shuffled_batches(shards, batch_size, random)
         )
         self.network.train()
-        total = torch.zeros((), device=self.device)
+        total, plotted = torch.zeros((), device=self.device), 0.0
         for number, step in enumerate(track(steps, title, n_steps), 1):
             total += self.learner.learn(step, pace(number, n_steps))
             if number % CHECK_STEPS == 0:
                 self._require_finite(title, [total])
+                if plot:
+                    lately, plotted = (total.item() - plotted) / CHECK_STEPS, total.item()
+                    plot((phase - 1) * n_steps + number, {"step/loss": lately})
         self._require_finite(title, [total, *self.network.parameters()])
         return total.item() / n_steps
 
@@ -158,7 +173,7 @@ class Trainer:
             return REFIT_PACE * (1 - step / (n_steps + 1))
 
         self.learner.expect(self._clicks("test"))
-        self._sweep("refit", 0, self.valid * REFIT_PASSES, pace)
+        self._pass("refit", 0, self.valid * REFIT_PASSES, pace)
 
     def _contexts(self, split: str) -> Tensor:
         sessions = self.artifacts.history(split)

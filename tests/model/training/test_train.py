@@ -164,7 +164,7 @@ def test_finite_weights_that_give_nan_scores_are_not_published(shop_artifacts, t
 
     with pytest.raises(InputError, match="NaN or infinite in validation"):
         train(shop_artifacts, tmp_path, blown_up, preset="paper")
-    assert not list(tmp_path.iterdir())
+    assert [path.name for path in tmp_path.iterdir()] == ["tensorboard"]
 
 
 def test_the_settings_given_to_prepare_may_be_given_again(shop_log, tmp_path):
