@@ -10,8 +10,8 @@ from typing import IO, Any
 
 from duckdb import DuckDBPyRelation
 
-from gsla4rec.errors import InputError
 from gsla4rec.files import atomic
+from gsla4rec.inspection.destination import require_free
 
 _OURS = b"gsla4rec"  # a key in the metadata of the Parquet files that may be replaced
 _FORMULA = re.compile(r"(?!-\d+(\.\d+)?(e[-+]?\d+)?\Z)\s*[-=+@]|[\t\r]")
@@ -42,13 +42,10 @@ def write_parquet(result: DuckDBPyRelation, path: Path) -> int:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    is_free = not path.exists()
+    is_ours = False
     with suppress(OSError, pa.ArrowInvalid):
-        is_free = _OURS in (pq.read_schema(path).metadata or {})
-    if not is_free:
-        raise InputError(f"{path} exists, and is not an earlier result. Name another file.")
-    if not path.parent.is_dir():
-        raise InputError(f"The folder {path.parent} does not exist. Create it first.")
+        is_ours = path.is_file() and _OURS in (pq.read_schema(path).metadata or {})
+    require_free(path, is_ours, "result")
     batches = result.to_arrow_reader(100_000)
     with atomic(path) as temporary:
         with pq.ParquetWriter(temporary, batches.schema.with_metadata({_OURS: ""})) as writer:

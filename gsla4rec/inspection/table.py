@@ -5,6 +5,7 @@ from typing import Any
 from gsla4rec.artifacts import Artifacts
 from gsla4rec.catalog import table_specs
 from gsla4rec.inspection.export import json_rows
+from gsla4rec.inspection.queries import open_tables
 from gsla4rec.inspection.raw_ids import with_raw_ids
 
 _OWN_NUMBER = {"items": "item_id", "sessions": "session_id"}  # shown beside the raw id already
@@ -14,7 +15,7 @@ def describe_table(artifacts: Artifacts, name: str, rows: int = 10) -> dict[str,
     """The statistics of a list column are those of its lengths."""
     count = sum(part.rows for part in artifacts.parts(name))
     spec = table_specs().get(name)
-    with artifacts.connect() as connection:
+    with open_tables(artifacts) as connection:
         table = connection.view(name)
         types = dict(zip(table.columns, map(str, table.types), strict=True))
         [statistics] = json_rows(table.aggregate(", ".join(map(_statistics, types.items()))))

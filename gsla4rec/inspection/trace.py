@@ -1,14 +1,15 @@
 """Follows one session from its raw clicks to the graphs that the model sees."""
 
 from collections.abc import Iterator
-from itertools import islice, pairwise
 from typing import Any
 
 import duckdb
 
 from gsla4rec.artifacts import SPLITS, Artifacts
 from gsla4rec.errors import InputError
-from gsla4rec.inspection.raw_ids import Row, fetch, with_raw_ids
+from gsla4rec.inspection.queries import fetch, open_tables
+from gsla4rec.inspection.raw_ids import with_raw_ids
+from gsla4rec.inspection.sample import describe_sample
 from gsla4rec.pipeline.cleaning.clicks import TIME
 from gsla4rec.pipeline.cleaning.ordering import bucketed_events, order_clicks
 from gsla4rec.pipeline.cleaning.partitions import source_logs
@@ -24,8 +25,8 @@ def trace_session(
 
     `sessions` has one entry, unless files that came already split hold the id more than once.
     """
-    with artifacts.connect() as connection:
-        rejects = fetch(connection, "session_rejects", session=session, rows=rows)
+    with open_tables(artifacts) as connection:
+        rejects = fetch(connection, "inspection/session_rejects", session=session, rows=rows)
         found = list(_judge_again(artifacts, connection, session, rows))
         if not found and not rejects:
             raise InputError(
@@ -33,7 +34,7 @@ def trace_session(
                 f"`gsla4rec inspect {artifacts.root} events` shows what the ids look like."
             )
         for trace in found:
-            kept = fetch(connection, "session", session=session, split=trace["split"])
+            kept = fetch(connection, "inspection/session", session=session, split=trace["split"])
             trace |= {"session_id": None, "prefixes": [], "sample": None}
             if kept:
                 trace |= _samples(connection, **kept[0], length=length, rows=rows)
@@ -78,32 +79,9 @@ def _samples(
 ) -> dict[str, Any]:
     if length is not None and not 1 <= length <= samples:
         raise InputError(f"--length must be from 1 to {samples} for this session, not {length}.")
-    prefixes = fetch(connection, "session_prefixes", session_id=session_id, rows=rows)
-    key = {"session_id": session_id, "length": length or samples}
-    [sample] = with_raw_ids(connection, fetch(connection, "sample", **key))
-    neighbors = with_raw_ids(connection, fetch(connection, "sample_neighbors", **key))
+    prefixes = fetch(connection, "inspection/session_prefixes", session_id=session_id, rows=rows)
     return {
         "session_id": session_id,
         "prefixes": with_raw_ids(connection, prefixes),
-        "sample": {name: sample[name] for name in ("length", "prefix", "target")}
-        | {"neighbors": [_with_shared(neighbor, sample["prefix"]) for neighbor in neighbors]}
-        | _graphs(sample),
+        "sample": describe_sample(connection, session_id, length or samples),
     }
-
-
-def _with_shared(neighbor: Row, prefix: list[str]) -> Row:
-    theirs = set(neighbor["items"])
-    return neighbor | {"shared": [item for item in dict.fromkeys(prefix) if item in theirs]}
-
-
-def _graphs(shard: Row) -> dict[str, dict[str, list[str]]]:
-    """Both graphs as the shard stores them, each as the items that an item leads to."""
-    nodes, adjacent = shard["nodes"], iter(shard["adjacent"])
-    session_graph: dict[str, list[str]] = {nodes[click]: [] for click in shard["clicks"]}
-    for source, target in dict.fromkeys(pairwise(shard["clicks"])):
-        session_graph[nodes[source]].append(nodes[target])
-    neighbor_graph = {
-        node: [item for item in islice(adjacent, degree) if item != node]
-        for node, degree in zip(nodes, shard["degrees"], strict=True)
-    }
-    return {"session_graph": session_graph, "neighbor_graph": neighbor_graph}

@@ -1,0 +1,41 @@
+"""The way from raw rows to samples, with every drop in plain words."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+_STEPS = {"events": "events", "sessions": "clicks kept", "prefixes": "samples"}
+_MEANINGS = {
+    "malformed_row": "cannot be split into columns",
+    "no_session": "has no session id",
+    "no_user": "has no user id",
+    "no_item": "has no item id",
+    "rounded_id": "has an id that a spreadsheet rounded",
+    "unreadable_time": "has no readable time",
+    "unreadable_order": "has no readable order",
+    "filtered_out": "does not meet source.where",
+    "empty_list": "has no element to expand",
+    "past_cut": "comes after the end of its session's period",
+    "rare_item": "is on an item under clean.min_item_clicks",
+    "long_session": "is in a session over clean.max_session_length",
+    "on_cut": "is in a session dated exactly on the test cut",
+    "unseen_item": "is a test click on an item never seen before",
+    "repeat": "repeats the click before it",
+    "short_session": "is in a session under clean.min_session_length",
+    "first_click": "opens its session, so is never a target",
+}
+
+
+class Stage(NamedTuple):
+    """The rows left at a step, or those dropped for one reason, which has a `meaning`."""
+
+    name: str
+    rows: int
+    meaning: str | None = None
+
+
+def funnel_stages(funnel: dict[str, Any]) -> Iterator[Stage]:
+    yield Stage("raw rows", funnel["events"]["read"])
+    for step, name in _STEPS.items():
+        for reason, rows in funnel[step]["dropped"].items():
+            yield Stage(reason, rows, _MEANINGS.get(reason, "is dropped"))
+        yield Stage(name, funnel[step]["kept"])
