@@ -11,11 +11,15 @@ from gsla4rec.errors import InputError
 
 if TYPE_CHECKING:
     from gsla4rec.artifacts import Artifacts
+    from gsla4rec.experiments.compare import compare
+    from gsla4rec.experiments.export import export
+    from gsla4rec.experiments.sweep import sweep
     from gsla4rec.job import run
     from gsla4rec.model.evaluation.evaluate import evaluate
     from gsla4rec.model.run import Run
     from gsla4rec.model.training.train import train
     from gsla4rec.pipeline.prepare import prepare
+    from gsla4rec.reporting.report import report
     from gsla4rec.serving.recommender import Recommender
 
     load = Artifacts.load
@@ -24,10 +28,14 @@ _HOMES = {
     "Artifacts": "artifacts:Artifacts",
     "Recommender": "serving.recommender:Recommender",
     "Run": "model.run:Run",
+    "compare": "experiments.compare:compare",
     "evaluate": "model.evaluation.evaluate:evaluate",
+    "export": "experiments.export:export",
     "load": "artifacts:Artifacts.load",
     "prepare": "pipeline.prepare:prepare",
+    "report": "reporting.report:report",
     "run": "job:run",
+    "sweep": "experiments.sweep:sweep",
     "train": "model.training.train:train",
 }
 
@@ -36,10 +44,14 @@ __all__ = [
     "InputError",
     "Recommender",
     "Run",
+    "compare",
     "evaluate",
+    "export",
     "load",
     "prepare",
+    "report",
     "run",
+    "sweep",
     "train",
 ]
 

@@ -12,6 +12,7 @@ import click
 
 from gsla4rec.artifacts import Artifacts
 from gsla4rec.cli import options, views
+from gsla4rec.cli.models import device_option, threads_option
 from gsla4rec.errors import InputError
 from gsla4rec.progress import log, track
 
@@ -90,12 +91,12 @@ def inspect(
 def sql(folder: Path, query: str, rows: int, as_csv: bool, as_json: bool, out: Path | None) -> None:
     """Run a DuckDB query in which every table is a view."""
     from gsla4rec.inspection import export
+    from gsla4rec.inspection.queries import open_tables
     from gsla4rec.pipeline.engine import user_query
 
     if as_csv + as_json + (out is not None) > 1:
         raise click.UsageError("Give only one of --csv, --json and --out.")
-    artifacts = Artifacts.load(folder)
-    with artifacts.connect() as connection, user_query():
+    with open_tables(Artifacts.load(folder)) as connection, user_query():
         result = connection.sql(query)
         if result is None:
             raise InputError("The query has no result. End it with a SELECT.")
@@ -110,6 +111,23 @@ def sql(folder: Path, query: str, rows: int, as_csv: bool, as_json: bool, out: P
             options.print_table(result.columns, first[:rows])
             if len(first) > rows:
                 log.warning("These are the first %s rows. --csv, --json and --out give all.", rows)
+
+
+@click.command()
+@click.argument("source", metavar="DIR|RUN", type=options.PATH)
+@click.option("--out", type=options.PATH, required=True, help="The HTML file to write.")
+@click.option("--data", type=options.PATH, help="With a RUN: the prepared folder, if it has moved.")
+@click.option("--no-run", is_flag=True, help="With a DIR: leave out the run in DIR/run.")
+@device_option
+@threads_option
+@options.json_option
+def report(as_json: bool, **arguments: Any) -> None:
+    """Draw a prepared folder or a run on one HTML page that works offline."""
+    from gsla4rec.reporting.report import report
+
+    written = report(**arguments)
+    (options.print_json if as_json else views.print_findings)(written)
+    log.info("The report is in %s.", written["report"])
 
 
 @click.command()
@@ -166,4 +184,4 @@ def _print_json_rows(result: "DuckDBPyRelation") -> None:
     click.echo("[]" if before == "[" else "\n]")
 
 
-COMMANDS = [prepare, inspect, sql, verify, prune]
+COMMANDS = [prepare, inspect, sql, report, verify, prune]

@@ -1,15 +1,23 @@
 """Prints the documents that `inspection` makes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from gsla4rec.cli.options import print_line, print_table
+from gsla4rec.inspection.funnel import funnel_stages
 
 _LISTED = 12  # elements of a list shown in one cell
 
 
 def print_summary(summary: dict[str, Any]) -> None:
-    print_table(["step", "rows", "dropped", "reason"], _funnel_rows(summary["funnel"]), "Funnel")
+    print_table(
+        ["step", "rows", "dropped", "reason", "the row"],
+        [
+            [None, None, rows, name, meaning] if meaning else [name, rows, None, None, None]
+            for name, rows, meaning in funnel_stages(summary["funnel"])
+        ],
+        "Funnel",
+    )
     print_table(
         ["split", "sessions", "clicks", "samples", "begins"],
         [[name, *split.values()] for name, split in summary["splits"].items()],
@@ -54,6 +62,11 @@ def print_trace(trace: dict[str, Any]) -> None:
             _print_sample(sample)
 
 
+def print_findings(report: dict[str, Any]) -> None:
+    for finding in report["findings"]:
+        print_line(f"{finding['headline']} {finding['advice']}")
+
+
 def _print_sample(sample: dict[str, Any]) -> None:
     which = f"the prefix of length {sample['length']}"
     _print_records(sample["neighbors"], f"Neighbours of {which}")
@@ -68,14 +81,6 @@ def _print_sample(sample: dict[str, Any]) -> None:
         _print_records(edges, f"{title} of {which}")
 
 
-def _funnel_rows(funnel: dict[str, Any]) -> Iterator[list[Any]]:
-    yield ["raw rows", funnel["events"]["read"], None, None]
-    for step, name in (("events", "events"), ("sessions", "clicks kept"), ("prefixes", "samples")):
-        for reason, rows in funnel[step]["dropped"].items():
-            yield [None, None, rows, reason]
-        yield [name, funnel[step]["kept"], None, None]
-
-
 def _print_records(records: Sequence[dict[str, Any]], title: str, total: int = 0) -> None:
     if total > len(records):
         title += f" (the first {len(records):,} of {total:,}; --rows shows more)"
@@ -86,5 +91,9 @@ def _print_records(records: Sequence[dict[str, Any]], title: str, total: int = 0
 def _cell(value: Any) -> Any:
     if not isinstance(value, list):
         return value
-    shown = [f"{one:.2f}" if isinstance(one, float) else str(one) for one in value[:_LISTED]]
-    return ", ".join(shown) + (f", … ({len(value):,} in all)" if len(value) > _LISTED else "")
+    shown = ", ".join(map(_element, value[:_LISTED]))
+    return shown + (f", … ({len(value):,} in all)" if len(value) > _LISTED else "")
+
+
+def _element(value: Any) -> str:
+    return f"{value:.2f}" if isinstance(value, float) else "null" if value is None else str(value)

@@ -1,6 +1,7 @@
 """Line, bar and dot charts in one style. All text given here is shown as text."""
 
 import html
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import cycle
@@ -19,12 +20,11 @@ _AXIS = {
     "ticklabelstandoff": 4,
     "title": {"standoff": 8, "font": {"size": 12}},
 }
-_BESIDE_THE_TOP = {"textposition": "end", "textangle": 0, "xanchor": "right", "yanchor": "top"}
 _STYLE = go.layout.Template(
     layout={
         "font": {"family": "Inter, system-ui, sans-serif", "size": 12, "color": INK},
         "margin": {"l": 8, "r": 12, "t": 8, "b": 8},
-        "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
+        "legend": {"orientation": "h", "x": 0, "y": 1, "yref": "container", "yanchor": "top"},
         "hoverlabel": {"namelength": -1},
         "xaxis": _AXIS,
         "yaxis": _AXIS,
@@ -91,7 +91,7 @@ def dot_chart(series: Sequence[Series], value_title: str = "") -> go.Figure:
     chart = blank_chart(height=90 + 32 * len(labels))
     for one, color in _colored(series):
         trace = _trace(one, color, across=True)
-        chart.add_scatter(**trace, mode="markers", marker_size=9, orientation="h")
+        chart.add_scatter(**trace, mode="markers", marker_size=7, orientation="h")
     chart.update_xaxes(title=literal(value_title), hoverformat=",.2f")
     return chart.update_yaxes(type="category", autorange="reversed")
 
@@ -120,7 +120,7 @@ def _colored(series: Sequence[Series]) -> list[tuple[Series, str]]:
 
 def _trace(series: Series, color: str, across: bool = False) -> dict[str, Any]:
     place, value = "yx" if across else "xy"
-    trace = {
+    trace: dict[str, Any] = {
         "name": literal(series.name),
         place: [literal(x) if isinstance(x, str) else x for x in series.x],
         value: list(series.y),
@@ -138,14 +138,12 @@ def _trace(series: Series, color: str, across: bool = False) -> dict[str, Any]:
 
 
 def _mark(chart: go.Figure, marks: Mapping[str, Any]) -> None:
-    for label, x in marks.items():
-        chart.add_shape(
-            type="line",
-            x0=x,
-            x1=x,
-            y0=0,
-            y1=1,
-            yref="paper",
-            line={"color": INK, "width": 1, "dash": "dot"},
-            label={"text": literal(label), **_BESIDE_THE_TOP},
-        )
+    rule = {"color": INK, "width": 1, "dash": "dot"}
+    above = {"y": 1, "yref": "paper", "yanchor": "bottom", "showarrow": False}
+    # Two labels face away from each other, so that close ones stay apart.
+    anchors = ("right", "left") if len(marks) == 2 else ("center",)
+    for (label, x), anchor in zip(marks.items(), cycle(anchors)):
+        chart.add_shape(type="line", x0=x, x1=x, y0=0, y1=1, yref="paper", line=rule)
+        at = math.log10(x) if chart.layout.xaxis.type == "log" else x  # as annotations count
+        chart.add_annotation(text=literal(label), x=at, xanchor=anchor, **above)
+        chart.update_layout(margin={"t": 20, "r": 24 * len(marks)})

@@ -13,8 +13,8 @@ from markupsafe import Markup
 from plotly.graph_objects import Figure
 from plotly.offline import get_plotlyjs
 
-from gsla4rec.errors import InputError
 from gsla4rec.files import atomic
+from gsla4rec.inspection.destination import require_free
 
 # Every page opens with this, which tells an earlier report from a file of the user's.
 _SIGNATURE = "<!DOCTYPE html>\n<!-- Written by gsla4rec -->\n"
@@ -98,11 +98,15 @@ def require_writable(out: str | os.PathLike[str]) -> Path:
     if path.is_file():
         with suppress(OSError), path.open("rb") as file:
             is_ours = file.read(len(_SIGNATURE)) == _SIGNATURE.encode()
-    if os.path.lexists(path) and not is_ours:
-        raise InputError(f"{path} exists, and is not an earlier report. Name another file.")
-    if not path.parent.is_dir():
-        raise InputError(f"The folder {path.parent} does not exist. Create it first.")
+    require_free(path, is_ours, "report")
     return path
+
+
+def shorten(text: str, characters: int) -> str:
+    """`text` without its middle, since long ids tend to differ at one end."""
+    if len(text) <= characters:
+        return text
+    return f"{text[: characters // 2]}…{text[1 - characters // 2 :]}"
 
 
 def _cell(value: Any) -> str:

@@ -1,0 +1,1 @@
+"""The sections of the report on a prepared folder or a run."""
