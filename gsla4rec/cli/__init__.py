@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from gsla4rec.cli import data, models
+from gsla4rec.cli import data, experiments, models
 from gsla4rec.cli.options import printable
 from gsla4rec.errors import InputError
 from gsla4rec.progress import log
@@ -53,5 +53,5 @@ def main(context: click.Context, quiet: bool) -> None:
     context.call_on_close(lambda: log.removeHandler(handler))
 
 
-for command in [*data.COMMANDS, *models.COMMANDS]:
+for command in [*data.COMMANDS, *models.COMMANDS, *experiments.COMMANDS]:
     main.add_command(command)

@@ -40,17 +40,18 @@ def score_predictions(
     np.minimum.at(best_places, items[counted] - 1, places[counted])
     listed = np.bincount(samples[is_asked], minlength=n_samples)
     shortfalls = {
-        f"of the {n_samples:,} samples have no prediction, and count as misses": listed == 0,
-        f"samples have fewer than {deepest:,} items": (listed > 0) & (listed < deepest),
-        f"rows are for no {split} sample, and are left out": ~is_asked,
-        "rows name unknown items, which take up their places": is_asked & ~is_known,
+        "Samples with no prediction, which count as misses": listed == 0,
+        f"Samples with fewer than {deepest:,} items": (listed > 0) & (listed < deepest),
+        f"Rows for no {split} sample, which are left out": ~is_asked,
+        "Rows of unknown items, which take up their places": is_asked & ~is_known,
     }
+    notes = [f"{what}: {it.sum():,} of {len(it):,}." for what, it in shortfalls.items() if it.any()]
     scored = replace(
         outcomes,
         ranks=outcomes.ranks | {MODEL: ranks},
         best_places=outcomes.best_places | {MODEL: best_places},
     )
-    return scored, [f"{which.sum():,} {what}." for what, which in shortfalls.items() if which.any()]
+    return scored, notes
 
 
 def _refuse_duplicates(predictions: Predictions, lists: np.ndarray) -> None:

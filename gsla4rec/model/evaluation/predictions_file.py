@@ -84,7 +84,9 @@ def _read_file(path: Path) -> pa.Table:
         return pq.read_table(path)
     return pyarrow.csv.read_csv(
         path,
-        parse_options=pyarrow.csv.ParseOptions(_DELIMITERS[_suffix(path)], newlines_in_values=True),
+        parse_options=pyarrow.csv.ParseOptions(
+            delimiter=_DELIMITERS[_suffix(path)], newlines_in_values=True
+        ),
         # Ids stay as typed: `007` is not `7`, and `NA` is not missing.
         convert_options=pyarrow.csv.ConvertOptions(
             column_types={"session": pa.string(), "item": pa.string()}

@@ -1,0 +1,1 @@
+"""Many models at once: sweeps, comparisons, and exports for other tools."""
