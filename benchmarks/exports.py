@@ -6,11 +6,15 @@ import numpy as np
 import polars as pl
 
 import gsla4rec
+from gsla4rec.experiments.formats import write_recbole_items, write_tsv
 from gsla4rec.ragged import Ragged
 
 
 def recbole_files(data: str, folder: str, split: str | None, at_most: int | None) -> None:
-    """The sessions of one split or all, or a random `at_most` of them, and the whole catalogue."""
+    """The sessions of one split or all, or a random `at_most` of them, and the whole catalogue.
+
+    These are clicks, not `export`'s samples, since the time to cut them into prefixes is measured.
+    """
     artifacts, stem = gsla4rec.load(data), Path(folder) / Path(folder).name
     sessions = _sessions(artifacts, split)
     if at_most and at_most < len(sessions):
@@ -23,10 +27,8 @@ def recbole_files(data: str, folder: str, split: str | None, at_most: int | None
         "timestamp:float": "index",
     }
     stem.parent.mkdir(exist_ok=True)
-    clicks.select(**columns).write_csv(f"{stem}.inter", separator="\t")
-    artifacts.scan("items").select(pl.col("item_id").alias("item_id:token")).sink_csv(
-        f"{stem}.item"
-    )
+    write_tsv(clicks.lazy().select(**columns), Path(f"{stem}.inter"))
+    write_recbole_items(artifacts, Path(f"{stem}.item"))
 
 
 def test_log(data: str, file: str) -> None:
