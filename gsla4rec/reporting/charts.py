@@ -102,8 +102,8 @@ def blank_chart(height: int = 270) -> go.Figure:
 
 
 def literal(text: str) -> str:
-    """Plotly reads tags and entities in any text."""
-    return html.escape(text, quote=False)
+    """Plotly reads tags, entities and $formulas$ in any text."""
+    return html.escape(text, quote=False).replace("$", "&#36;")
 
 
 def _with_axes(series: Sequence[Series], x_title: str, y_title: str) -> go.Figure:

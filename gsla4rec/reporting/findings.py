@@ -135,10 +135,11 @@ def _few_neighbors(measures: Measures) -> Iterator[Finding]:
     neighbors = measures.neighbors
     split = "test" if "test" in neighbors.curves else "train"
     if (share := neighbors.stored(split)) is not None and share < FEW_NEIGHBORS:
-        advice = "For the rest, the neighbour graph holds only their own clicks."
+        advice = "Their neighbour graphs hold only their own clicks."
         if neighbors.settings.threshold:
-            advice += f" With neighbors.threshold=0, {neighbors.curves[split][0]:.0%} would."
-        yield Finding(f"Only {share:.0%} of the {split} samples have a neighbour.", advice)
+            unmatched = 1 - neighbors.curves[split][0]
+            advice += f" With neighbors.threshold=0, that share would be {unmatched:.0%}."
+        yield Finding(f"{1 - share:.0%} of the {split} samples have no neighbour.", advice)
 
 
 def _count(number: int, noun: str) -> str:

@@ -7,6 +7,8 @@ import sys
 import pyarrow.parquet as pq
 import pytest
 
+from gsla4rec import Artifacts
+
 ODD_IDS = ["[red]x[/red]", "\x1b[2Jwipe", "=SUM(A1)", ":smile:", "007"]
 
 
@@ -134,3 +136,14 @@ def test_small_jobs_load_no_engine(shop_log, out, command):
     )
     words = [word.format(log=shop_log, out=out) for word in command.split()]
     subprocess.run([sys.executable, "-c", script, *words], check=True, capture_output=True)
+
+
+@pytest.mark.parametrize("content", [None, b"damaged"])
+@pytest.mark.parametrize("command", ["inspect items", "sql FROM(items)", "report --out page.html"])
+def test_a_reader_names_a_file_that_is_missing_or_damaged(cli, out, monkeypatch, command, content):
+    monkeypatch.chdir(out)
+    [items] = Artifacts.load(out).parts("items")
+    items.path.write_bytes(content) if content else items.path.unlink()
+    verb, *words = command.split()
+    result = cli(verb, out, *words)
+    assert result.exit_code == 2 and f"{items.path} " in result.stderr

@@ -18,3 +18,8 @@ def test_a_table_that_defines_numbers_shows_them(tiny):
         "item": "b",
         "clicks": 3,
     }
+
+
+def test_evidence_names_its_neighbours_by_raw_id(tiny):
+    neighbors = {row["neighbor_id"] for row in describe_table(tiny, "evidence")["first_rows"]}
+    assert neighbors - {None} and neighbors <= {"first", "second", None}
