@@ -5,7 +5,7 @@ from typing import Any
 
 from gsla4rec.inspection.funnel import funnel_stages
 from gsla4rec.reporting.measures import Measures
-from gsla4rec.reporting.page import Finding, shorten
+from gsla4rec.reporting.page import Finding, legible
 
 HEADLINE_MEASURES = ("P@20", "MRR@20")
 LARGE_DROP = 0.2
@@ -34,16 +34,14 @@ def check_model(evaluation: dict[str, Any]) -> Iterator[Finding]:
         if low <= 0:
             standing = "behind" if high < 0 else "not clearly ahead of"
             yield Finding(
-                f"The model is {standing} {test['baseline']} in {name}.", describe_lead(test)
+                f"The model is {standing} {test['baseline']} in {name}.",
+                f"The difference is {difference(test)}.",
             )
 
 
-def describe_lead(test: dict[str, Any]) -> str:
+def difference(test: dict[str, Any]) -> str:
     low, high = test["interval"]
-    return (
-        f"The model's lead over the best baseline, {test['baseline']}, is "
-        f"{test['difference']:+.2f} points ({low:+.2f} to {high:+.2f})."
-    )
+    return f"{test['difference']:+.2f} points ({low:+.2f} to {high:+.2f})"
 
 
 def _held_out(measures: Measures) -> Iterator[Finding]:
@@ -78,7 +76,7 @@ def _unlike_training(measures: Measures) -> Iterator[Finding]:
             f"They average {after:.1f} clicks against {before:.1f}, so test accuracy describes "
             "another kind of visit.",
         )
-    before, after = train["repeat_share"] or 0, test["repeat_share"] or 0
+    before, after = train["repeat_share"], test["repeat_share"]
     if abs(after - before) >= REPEAT_GAP:
         yield Finding(
             f"Test sessions return to their items {'more' if after > before else 'less'} often.",
@@ -113,12 +111,12 @@ def _drops(measures: Measures) -> Iterator[Finding]:
 
 def _robots(measures: Measures) -> Iterator[Finding]:
     long = measures.long_sessions
-    share = long["samples"] / max(measures.manifest["funnel"]["prefixes"]["kept"], 1)
+    share = long["samples"] / measures.manifest["funnel"]["prefixes"]["kept"]
     if share >= ROBOT_SHARE:
         sessions = _count(long["sessions"], "very long session")
         yield Finding(
             f"{share:.0%} of the samples come from {sessions}.",
-            f"The longest, {shorten(long['longest'], 60)}, has {long['clicks']:,} clicks. "
+            f"The longest, {legible(long['longest'], 60)}, has {long['clicks']:,} clicks. "
             "clean.max_session_length drops the sessions of robots.",
         )
 
@@ -134,7 +132,7 @@ def _strays(measures: Measures) -> Iterator[Finding]:
 def _few_neighbors(measures: Measures) -> Iterator[Finding]:
     neighbors = measures.neighbors
     split = "test" if "test" in neighbors.curves else "train"
-    if (share := neighbors.stored(split)) is not None and share < FEW_NEIGHBORS:
+    if (share := neighbors.stored(split)) < FEW_NEIGHBORS:
         advice = "Their neighbour graphs hold only their own clicks."
         if neighbors.settings.threshold:
             unmatched = 1 - neighbors.curves[split][0]

@@ -8,7 +8,7 @@ import numpy as np
 from plotly.graph_objects import Figure
 
 from gsla4rec.reporting.charts import BLUE, GREY, INK, ORANGE, blank_chart, literal
-from gsla4rec.reporting.page import shorten
+from gsla4rec.reporting.page import legible
 
 Adjacency = Mapping[str, Sequence[str]]  # each item, and those that it leads to
 
@@ -50,10 +50,10 @@ def graph_chart(adjacency: Adjacency, prefix: Sequence[str], target: str, direct
     chart.add_scatter(
         x=[place.real for place in places.values()],
         y=[place.imag for place in places.values()],
-        text=[literal(shorten(item, LABEL_CHARACTERS)) for item in places],
+        text=[literal(legible(item, LABEL_CHARACTERS)) for item in places],
         textposition=label_sides,
         textfont={"size": 11, "shadow": "0 0 3px white, 0 0 3px white, 0 0 3px white"},
-        hovertext=[literal(shorten(item, 200)) for item in places],
+        hovertext=[literal(legible(item, 200)) for item in places],
         hoverinfo="text",
         mode="markers+text",
         cliponaxis=False,

@@ -48,7 +48,7 @@ class Measures:
     long_sessions: Row
     popularity: list[Row]
     neighbors: NeighborShares
-    sample: Row | None
+    sample: Row
 
 
 def measure(artifacts: Artifacts, threads: int) -> Measures:
@@ -80,7 +80,6 @@ def _timeline(connection: DuckDBPyConnection) -> Timeline:
     return Timeline(bucket, fetch(connection, "report/clicks_over_time", **period), span["strays"])
 
 
-def _sample(connection: DuckDBPyConnection, from_session: int) -> Row | None:
-    for chosen in fetch(connection, "report/sample_to_draw", from_session=from_session):
-        return chosen | describe_sample(connection, chosen["session_id"], chosen["length"])
-    return None
+def _sample(connection: DuckDBPyConnection, from_session: int) -> Row:
+    [chosen] = fetch(connection, "report/sample_to_draw", from_session=from_session)
+    return chosen | describe_sample(connection, chosen["session_id"], chosen["length"])

@@ -22,8 +22,8 @@ class NeighborShares:
     settings: Neighbors
     curves: dict[str, dict[float, float]]  # by split, then by rising threshold
 
-    def stored(self, split: str) -> float | None:
-        return self.curves.get(split, {}).get(self.settings.threshold)
+    def stored(self, split: str) -> float:
+        return self.curves[split][self.settings.threshold]
 
 
 def measure_neighbor_shares(artifacts: Artifacts, connection: DuckDBPyConnection) -> NeighborShares:

@@ -102,8 +102,10 @@ def require_writable(out: str | os.PathLike[str]) -> Path:
     return path
 
 
-def shorten(text: str, characters: int) -> str:
-    """`text` without its middle, since long ids tend to differ at one end."""
+def legible(text: str, characters: int) -> str:
+    """An id with its control characters spelled out. A long one keeps its two ends."""
+    if not text.isprintable():
+        text = repr(text)[1:-1]
     if len(text) <= characters:
         return text
     return f"{text[: characters // 2]}…{text[1 - characters // 2 :]}"

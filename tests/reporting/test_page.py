@@ -2,7 +2,7 @@ import pytest
 
 from gsla4rec import InputError
 from gsla4rec.reporting.charts import Series, dot_chart
-from gsla4rec.reporting.page import Page, Panel, Section, shorten
+from gsla4rec.reporting.page import Page, Panel, Section, legible
 
 
 def test_a_page_replaces_an_earlier_page_and_no_other_file(tmp_path):
@@ -30,5 +30,8 @@ def test_an_interval_becomes_distances_from_its_value():
     assert (dots.error_x.arrayminus, dots.error_x.array) == ((1, None), (3, None))
 
 
-def test_a_long_id_keeps_both_ends():
-    assert (shorten("abcdef", 6), shorten("abcdefg", 6)) == ("abcdef", "abc…fg")
+@pytest.mark.parametrize(
+    ("raw", "shown"), [("abcdef", "abcdef"), ("abcdefg", "abc…fg"), ("\u202e", "\\u202e")]
+)
+def test_an_id_is_shown_short_and_without_control_characters(raw, shown):
+    assert legible(raw, 6) == shown

@@ -6,7 +6,7 @@ from gsla4rec.inspection.funnel import funnel_stages
 from gsla4rec.inspection.queries import Row
 from gsla4rec.reporting.charts import BLUE, GREY, bar_chart, blank_chart, line_chart
 from gsla4rec.reporting.measures import BUCKETS, Measures, Timeline
-from gsla4rec.reporting.page import Panel, Section, Table, shorten
+from gsla4rec.reporting.page import Panel, Section, Table, legible
 from gsla4rec.reporting.sections.splits import by_split
 
 
@@ -49,8 +49,8 @@ def _splits(measures: Measures) -> Panel:
             "Clicks": split["clicks"],
             "Samples": split["samples"],
             "Mean session length": split["mean_length"],
-            "Targets that repeat an item": _percent(split["repeat_share"]),
-            "Samples with a neighbour": _percent(measures.neighbors.stored(split["split"])),
+            "Targets that repeat an item": f"{split['repeat_share']:.1%}",
+            "Samples with a neighbour": f"{measures.neighbors.stored(split['split']):.1%}",
         }
 
     columns = [figures(split) for split in measures.splits.values()]
@@ -81,7 +81,7 @@ def _clicks_over_time(measures: Measures, timeline: Timeline) -> Panel:
 def _lengths(measures: Measures) -> Panel:
     def band(row: Row) -> str:
         up_to = row["up_to"]
-        return f"{up_to // 2 + 1:,}–{up_to:,}" if up_to > 2 else str(up_to)
+        return f"{up_to // 2 + 1:,}–{up_to:,}" if up_to > 2 else "2"
 
     rows = measures.session_lengths
     chart = bar_chart(by_split(rows, band), "clicks in the session", "% of the split's sessions")
@@ -95,13 +95,9 @@ def _items(measures: Measures) -> Panel:
     series = by_split(
         measures.popularity,
         lambda row: row["rank"],
-        note=lambda row: f"down to {shorten(row['item'], 60)}",
+        note=lambda row: f"down to {legible(row['item'], 60)}",
     )
     x_title = "items, the most clicked in training first"
     chart = line_chart(series, x_title, "% of the split's clicks, summed", log_x=True)
     chart.update_xaxes(dtick=1, tickformat=",")
     return Panel("Item popularity", chart, "A curve well under training's means tastes have moved.")
-
-
-def _percent(share: float | None) -> str | None:
-    return None if share is None else f"{share:.1%}"

@@ -3,7 +3,7 @@
 from typing import Any
 
 from gsla4rec.reporting.charts import BLUE, GREEN, GREY, Series, dot_chart, line_chart
-from gsla4rec.reporting.findings import HEADLINE_MEASURES, describe_lead
+from gsla4rec.reporting.findings import HEADLINE_MEASURES, difference
 from gsla4rec.reporting.page import Panel, Section
 
 CHOSEN_BY = "NDCG@20"
@@ -42,8 +42,9 @@ def _against_baselines(evaluation: dict[str, Any], measure: str) -> Panel:
     for row, one in enumerate(series):
         beside = {"x": 1, "xref": "paper", "xanchor": "left", "xshift": 6, "y": row}
         chart.add_annotation(text=f"{one.y[0]:.2f}", showarrow=False, **beside)
-    lead = describe_lead(evaluation["against_best_baseline"][measure])
-    return Panel(_TITLES[measure], chart, lead)
+    test = evaluation["against_best_baseline"][measure]
+    caption = f"The model against the best baseline, {test['baseline']}: {difference(test)}."
+    return Panel(_TITLES[measure], chart, caption)
 
 
 def _learning_curves(training: dict[str, Any]) -> list[Panel]:

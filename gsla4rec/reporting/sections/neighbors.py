@@ -5,7 +5,7 @@ from gsla4rec.reporting.charts import line_chart
 from gsla4rec.reporting.graph import MOST_ITEMS, graph_chart, items_of
 from gsla4rec.reporting.measures import Measures
 from gsla4rec.reporting.neighbor_shares import SEARCHED, NeighborShares
-from gsla4rec.reporting.page import Panel, Section, Table, shorten
+from gsla4rec.reporting.page import Panel, Section, Table, legible
 from gsla4rec.reporting.sections.splits import by_split
 
 LISTED_NEIGHBORS = 5
@@ -14,13 +14,15 @@ ID_CHARACTERS = 40
 
 def neighbors_section(measures: Measures) -> Section:
     settings, sample = measures.neighbors.settings, measures.sample
-    panels = [_shares(measures.neighbors)]
-    if sample:
-        panels += [_neighbors(sample), _session_graph(sample), _neighbor_graph(sample)]
     ranking = "shared items" if settings.rank_by == "overlap" else "Jaccard similarity"
     return Section(
         "Neighbours",
-        panels,
+        [
+            _shares(measures.neighbors),
+            _neighbors(sample),
+            _session_graph(sample),
+            _neighbor_graph(sample),
+        ],
         f"A prefix takes the top {settings.top:,} earlier sessions by {ranking}"
         + (
             f", and keeps those with Jaccard ≥ {settings.threshold:g}."
@@ -87,4 +89,4 @@ def _neighbor_graph(sample: Row) -> Panel:
 
 
 def _ids(*ids: str) -> str:
-    return ", ".join(shorten(one, ID_CHARACTERS) for one in ids)
+    return ", ".join(legible(one, ID_CHARACTERS) for one in ids)

@@ -2,6 +2,6 @@
 SELECT
     split,
     avg(len(items)) AS mean_length,
-    sum(len(items) - list_unique(items)) / nullif(sum(len(items) - 1), 0) AS repeat_share
+    sum(len(items) - list_unique(items)) / sum(len(items) - 1) AS repeat_share
 FROM sessions
 GROUP BY split
