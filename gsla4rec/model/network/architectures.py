@@ -72,7 +72,9 @@ class Network(nn.Module):
         words = torch.empty(x.numel() // 4 + 1, dtype=torch.int64, device=x.device)
         draws = words.random_(-(2**63), None).view(torch.int16)[: x.numel()].view(x.shape)
         rate = self.settings.dropout
-        return x * torch.where(draws >= int(rate * 2**16) - 2**15, 1 / (1 - rate), 0)
+        # Arithmetic runs in vector registers, where a comparison and `where` would not.
+        is_kept = draws.float().sub_(int(rate * 2**16) - 2**15 - 1).clamp_(0, 1)
+        return x * is_kept.mul_(1 / (1 - rate))
 
 
 class PaperNetwork(Network):

@@ -31,7 +31,8 @@ class SlotAttention(nn.Module):
     def forward(self, x: Tensor, from_start: Tensor, longest: int) -> Tensor:
         """x [T, d] to o [T, d]. A sample starts where `from_start` [T] is 0."""
         chunks, first = _chunked(x), _chunked(from_start[:, None]) == 0
-        q, k, v = F.silu(self.qkv(chunks)).chunk(3, dim=-1)
+        # Three products, since slices of one would be copied for each batched product below.
+        q, k, v = (F.silu(F.linear(chunks, weight)) for weight in self.qkv.weight.chunk(3))
         gates = self.gate(chunks).float()
         if self.forget_gate:
             log_a = F.logsigmoid(gates) / DAMPING

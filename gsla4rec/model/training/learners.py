@@ -34,6 +34,7 @@ class Learner(ABC):
             network.parameters(), settings.learning_rate, weight_decay=settings.l2, fused=True
         )
         self.item_state: dict[str, Tensor] = {}
+        self.logits = network.items.new_empty(0, dtype=precision)  # reused, to spare page faults
 
     def expect(self, clicks: np.ndarray) -> None:
         """Take each item's clicks in the samples to come."""
@@ -89,15 +90,17 @@ class Learner(ABC):
             sessions = self.network(step.batch, vectors)
         with torch.no_grad():
             s, h = sessions.to(self.precision), competitors.to(self.precision)
-            labels, corrections = step.labels[:, None], step.corrections.to(self.precision)
-            if len(corrections):
-                logits = torch.addmm(corrections, s, h.T)
-                logits.scatter_add_(1, labels, -corrections[labels])  # a target always competes
+            # Indexed, because in bfloat16 `scatter_` copies the whole tensor to float32 and back.
+            targets = torch.arange(len(s), device=s.device), step.labels
+            logits = self.logits.resize_(len(s), len(h))
+            if len(corrections := step.corrections.to(self.precision)):
+                torch.addmm(corrections, s, h.T, out=logits)
+                logits[targets] -= corrections[step.labels]  # a target always competes
             else:
-                logits = s @ h.T
+                torch.mm(s, h.T, out=logits)
             errors = torch.softmax(logits, 1, out=logits)
-            chances = errors.gather(1, labels)
-            errors.scatter_(1, labels, chances - 1)
+            chances = errors[targets]
+            errors[targets] = chances - 1
             for_sessions, for_competitors = (errors @ h) / len(s), errors.T @ (s / len(s))
         sessions.backward(for_sessions.to(sessions.dtype))
         return -(chances.float() + 1e-30).log().mean(), for_competitors
