@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 FORMAT = "gsla4rec-artifacts"
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
+RUN_RECORD = "run.json"
 TABLES = "tables"
 SPLITS = ("train", "valid", "test")
 

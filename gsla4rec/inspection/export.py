@@ -10,8 +10,7 @@ from typing import IO, Any
 
 from duckdb import DuckDBPyRelation
 
-from gsla4rec.files import atomic
-from gsla4rec.inspection.destination import require_free
+from gsla4rec.files import atomic, require_free
 
 _OURS = b"gsla4rec"  # a key in the metadata of the Parquet files that may be replaced
 _FORMULA = re.compile(r"(?!-\d+(\.\d+)?(e[-+]?\d+)?\Z)\s*[-=+@]|[\t\r]")

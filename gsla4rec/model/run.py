@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import torch
 from safetensors.torch import load_file
 
-from gsla4rec.artifacts import MANIFEST, Artifacts, read_record
+from gsla4rec.artifacts import MANIFEST, RUN_RECORD, Artifacts, read_record
 from gsla4rec.errors import InputError
 from gsla4rec.files import checksum
 from gsla4rec.model.network.architectures import build_network
@@ -23,7 +23,6 @@ from gsla4rec.settings import Settings
 
 FORMAT = "gsla4rec-run"
 FORMAT_VERSION = 1
-RECORD = "run.json"
 SAMPLE_SECTIONS = ("prefixes", "neighbors", "evidence")  # serving must repeat these exactly
 
 
@@ -34,7 +33,7 @@ class Run:
 
     @classmethod
     def load(cls, root: str | os.PathLike[str]) -> Self:
-        path = Path(root).absolute() / RECORD
+        path = Path(root).absolute() / RUN_RECORD
         remedy = (
             "Name a folder that `gsla4rec train --out` finished, or DIR/run after `gsla4rec run`."
         )

@@ -13,8 +13,7 @@ from markupsafe import Markup
 from plotly.graph_objects import Figure
 from plotly.offline import get_plotlyjs
 
-from gsla4rec.files import atomic
-from gsla4rec.inspection.destination import require_free
+from gsla4rec.files import atomic, require_free
 
 # Every page opens with this, which tells an earlier report from a file of the user's.
 _SIGNATURE = "<!DOCTYPE html>\n<!-- Written by gsla4rec -->\n"

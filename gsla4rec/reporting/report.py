@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gsla4rec.artifacts import MANIFEST, Artifacts
+from gsla4rec.artifacts import MANIFEST, RUN_RECORD, Artifacts
 from gsla4rec.errors import InputError
 from gsla4rec.pipeline.resources import Resources
 from gsla4rec.reporting.findings import HEADLINE_MEASURES, check_data, check_model
@@ -17,8 +17,6 @@ from gsla4rec.reporting.sections.neighbors import neighbors_section
 
 if TYPE_CHECKING:
     from gsla4rec.model.run import Run
-
-RUN_RECORD = "run.json"  # `model.run` names it too, but loads torch
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,7 @@ import pyarrow.parquet as pq
 import torch
 
 from gsla4rec.catalog import resolve_sources
-from gsla4rec.errors import InputError
-from gsla4rec.files import atomic, make_folder
+from gsla4rec.files import atomic, make_folder, require_free
 from gsla4rec.model.device import borrowed_torch, side_by_side
 from gsla4rec.model.ranking import Ranking
 from gsla4rec.pipeline.cleaning import ordered_sessions
@@ -99,11 +98,10 @@ def _writable(out: Path) -> Path:
     """`out`, unless writing it would replace something other than earlier recommendations."""
     make_folder(out.parent)
     try:
-        is_ours = not out.exists() or (out.is_file() and pq.read_schema(out).equals(SCHEMA))
+        is_ours = out.is_file() and pq.read_schema(out).equals(SCHEMA)
     except pa.ArrowInvalid:
         is_ours = False
-    if not is_ours:
-        raise InputError(f"{out} exists and does not hold recommendations. Name another file.")
+    require_free(out, is_ours, "file of recommendations")
     return out
 
 

@@ -20,10 +20,10 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from gsla4rec.artifacts import Artifacts, Part
+from gsla4rec.artifacts import RUN_RECORD, Artifacts, Part
 from gsla4rec.errors import InputError
 from gsla4rec.files import atomic, checksum, make_folder, write_json
-from gsla4rec.model.run import FORMAT, FORMAT_VERSION, RECORD, Run
+from gsla4rec.model.run import FORMAT, FORMAT_VERSION, Run
 from gsla4rec.progress import log
 
 HASH_DIGITS = 24
@@ -49,7 +49,7 @@ class RunFolder:
     def finished(self) -> Run | None:
         """The run that is here already, if it is the very one being asked for, and whole."""
         if (
-            not (self.root / RECORD).exists()
+            not (self.root / RUN_RECORD).exists()
             or (run := Run.load(self.root)).record["key"] != self.key
         ):
             return None
@@ -98,7 +98,7 @@ class RunFolder:
         """Write run.json. The relative path holds when the two folders are moved together."""
         where = data.root.resolve()
         places = [os.path.relpath(where, self.root.resolve()), str(where)]
-        write_json(self.root / RECORD, record | {"artifacts": places})
+        write_json(self.root / RUN_RECORD, record | {"artifacts": places})
         return Run.load(self.root)
 
     def _copy(self, role: str, parts: list[Part]) -> dict[str, str]:
