@@ -73,6 +73,8 @@ def read_record(path: Path, kind: str, newest: int, remedy: str) -> dict[str, An
         raise InputError(f"{path} is not valid JSON ({error}). {remedy}") from None
     if not isinstance(record, dict) or record.get("format") != kind:
         raise InputError(f"{path} was not written by gsla4rec. Name another folder.")
+    if not isinstance(record.get("format_version"), int):
+        raise InputError(f"{path} has no format version. {remedy}")
     if record["format_version"] > newest:
         raise InputError(
             f"{path} has format version {record['format_version']}, and this release of "

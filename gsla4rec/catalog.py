@@ -11,11 +11,11 @@ import yaml
 from gsla4rec.errors import InputError, suggest
 from gsla4rec.settings import Settings, flatten
 from gsla4rec.settings.source import PATH_KEYS
+from gsla4rec.yaml_files import read_yaml
 
 BUILT_IN = Path(__file__).with_name("data_catalog.yaml")
 
 _ENTRY_KEYS = ("description", "synthetic")  # beside the settings sections
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 @dataclass(frozen=True)
@@ -84,8 +84,7 @@ def table_specs() -> dict[str, TableSpec]:
 
 def resolve_sources(sources: Any, catalog_path: str | os.PathLike[str] | None = None) -> Dataset:
     """Make sense of what was passed to `prepare`: a dataset's name, paths, or frames."""
-    if not isinstance(sources, list | tuple):
-        sources = [] if sources is None else [sources]
+    sources = _listed(sources)
     paths = [os.fspath(source) for source in sources if isinstance(source, str | os.PathLike)]
     if not paths:
         return Dataset(frames=tuple(sources))
@@ -101,10 +100,15 @@ def resolve_sources(sources: Any, catalog_path: str | os.PathLike[str] | None = 
     return Dataset(overrides={"source.path": tuple(paths)})
 
 
+def _listed(sources: Any) -> list[Any]:
+    if isinstance(sources, list | tuple):
+        return [one for source in sources for one in _listed(source)]
+    return [] if sources is None else [sources]
+
+
 def _read(file: Path) -> dict[str, Any]:
     try:
-        with file.open("rb") as stream:
-            document = yaml.load(stream, _LOADER)
+        document = read_yaml(file)
     except OSError as error:
         raise InputError(f"The catalog {file} cannot be read: {error.strerror}.") from None
     except yaml.YAMLError as error:

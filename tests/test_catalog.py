@@ -57,6 +57,7 @@ def test_a_file_wins_over_a_dataset_of_its_name_but_a_folder_does_not():
     [
         ("datasets: {shop: {source: {items: a}}}", "'shop'.*Did you mean 'source.item'"),
         ("datasets: {shop: {source: {gap: 5}}}", "source.gap must be a duration"),
+        ("datasets: {shop: {split: {test: 0}, split: {valid: 0}}}", "'split' a second time"),
         ("datasets: {shop: clicks.csv}", "must hold `key: value` pairs"),
         ("datasets: {shop: {synthetic: {items: 0}}}", "synthetic.items"),
         ("datasets: {shops: {}}", "no file or dataset 'shop'. Did you mean 'shops'"),

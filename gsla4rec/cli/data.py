@@ -96,8 +96,6 @@ def sql(folder: Path, query: str, rows: int, as_csv: bool, as_json: bool, out: P
 
     if as_csv + as_json + (out is not None) > 1:
         raise click.UsageError("Give only one of --csv, --json and --out.")
-    if out and out.suffix in (".csv", ".json"):
-        raise click.UsageError(f"--out writes Parquet. Use --{out.suffix[1:]} > {out}.")
     with open_tables(Artifacts.load(folder)) as connection, user_query():
         result = connection.sql(query)
         if result is None:

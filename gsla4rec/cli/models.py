@@ -10,6 +10,10 @@ from gsla4rec.cli import model_views, options
 from gsla4rec.errors import InputError
 from gsla4rec.progress import log
 
+LOG_OPTIONS = {"settings": "--set"} | {
+    key: f"--{key}" for key in ("session", "item", "time", "order", "user", "where", "gap")
+}
+
 run_argument = click.argument("run", type=options.PATH)
 device_option = click.option(
     "--device",
@@ -127,6 +131,8 @@ def recommend(
         raise click.UsageError("--sessions and --out go together.")
     if sessions and explain:
         raise click.UsageError("--explain is for one session's ITEMs, not for --sessions.")
+    if items and (unused := [key for key in LOG_OPTIONS if reading[key]]):
+        raise click.UsageError(f"{LOG_OPTIONS[unused[0]]} is for --sessions, not for ITEMs.")
     choices: dict[str, Any] = {"k": k, "exclude_seen": exclude_seen, "allow": _read_ids(allow)}
     recommender = gsla4rec.Recommender.load(run, device)
     if sessions:
@@ -135,15 +141,19 @@ def recommend(
         if as_json:
             options.print_json({"sessions": count, "out": str(out)})
     else:
+        from gsla4rec.model.device import borrowed_torch
+
         show = options.print_json if as_json else model_views.print_recommendations
-        show(recommender.recommend(items, explain=explain, **choices))
+        with borrowed_torch(reading["threads"]):
+            show(recommender.recommend(items, explain=explain, **choices))
 
 
 def _read_ids(path: Path | None) -> list[str] | None:
     try:
-        return path.read_text("utf-8-sig").splitlines() if path else None
+        lines = path.read_text("utf-8-sig").splitlines() if path else None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it so, one id on each line.") from None
+    return lines and [*lines, *map(str.strip, lines)]  # a text log's ids lose their padding too
 
 
 COMMANDS = [run, train, evaluate, recommend]

@@ -14,6 +14,7 @@ from gsla4rec.experiments.plan import read_plan
 from gsla4rec.experiments.results import tabulate
 from gsla4rec.experiments.trials import prepare_points, run_trials
 from gsla4rec.files import atomic
+from gsla4rec.outputs import require_free
 from gsla4rec.model.device import choose_device
 from gsla4rec.reporting.page import require_writable
 from gsla4rec.reporting.sweep import sweep_page
@@ -45,7 +46,8 @@ def sweep(
     plan = read_plan(file, sources, catalog, flatten(settings or {}) | reading, seeds)
     choose_device(device)
     folder = SweepFolder.claim(out)
-    table = _require_replaceable(folder.root / f"{plan.name}.parquet")
+    table = folder.root / f"{plan.name}.parquet"
+    require_free(table, _is_sweep_table(table), "sweep's table")
     page = require_writable(folder.root / f"{plan.name}.html")
 
     resources = {"memory_limit": memory_limit, "scratch": scratch, "executor": executor}
@@ -64,10 +66,7 @@ def sweep(
     return result | {"table": str(table), "report": str(page)}
 
 
-def _require_replaceable(path: Path) -> Path:
-    if not os.path.lexists(path):
-        return path
+def _is_sweep_table(path: Path) -> bool:
     with suppress(OSError, pl.exceptions.PolarsError), path.open("rb") as file:
-        if _SIGNATURE in pl.read_parquet_metadata(file):
-            return path
-    raise InputError(f"{path} exists, and is not a sweep's table. Move it, or name another --out.")
+        return _SIGNATURE in pl.read_parquet_metadata(file)
+    return False

@@ -4,15 +4,14 @@ import csv
 import json
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
 from duckdb import DuckDBPyRelation
 
-from gsla4rec.files import atomic, require_free
+from gsla4rec.files import atomic
+from gsla4rec.outputs import claim_parquet
 
-_OURS = b"gsla4rec"  # a key in the metadata of the Parquet files that may be replaced
 _FORMULA = re.compile(r"(?!-\d+(\.\d+)?(e[-+]?\d+)?\Z)\s*[-=+@]|[\t\r]")
 
 
@@ -38,16 +37,12 @@ def write_csv(header: Iterable[str], rows: Iterable[Iterable[str | None]], strea
 
 def write_parquet(result: DuckDBPyRelation, path: Path) -> int:
     """Write `result` to a new file, or over an earlier result, and return its rows."""
-    import pyarrow as pa
     import pyarrow.parquet as pq
 
-    is_ours = False
-    with suppress(OSError, pa.ArrowInvalid):
-        is_ours = path.is_file() and _OURS in (pq.read_schema(path).metadata or {})
-    require_free(path, is_ours, "result")
+    signature = claim_parquet(path, "result")
     batches = result.to_arrow_reader(100_000)
     with atomic(path) as temporary:
-        with pq.ParquetWriter(temporary, batches.schema.with_metadata({_OURS: ""})) as writer:
+        with pq.ParquetWriter(temporary, batches.schema.with_metadata(signature)) as writer:
             for batch in batches:
                 writer.write_batch(batch)
         return pq.read_metadata(temporary).num_rows

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, TypeVar
 
 import torch
@@ -26,7 +27,9 @@ def choose_device(name: str) -> torch.device:
             f"--device cuda was given, but torch {torch.__version__} finds no CUDA GPU. "
             "Use --device cpu, or --device auto to take a GPU wherever there is one."
         )
-    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+    if name == "cpu" or not torch.cuda.is_available():
+        return torch.device("cpu")
+    return torch.device("cuda", torch.cuda.current_device())  # other threads have their own
 
 
 def choose_precision(name: str, device: torch.device) -> torch.dtype:
@@ -46,12 +49,11 @@ def autocast(device: torch.device, precision: torch.dtype) -> torch.autocast:
 
 @contextmanager
 def borrowed_torch(threads: int | None) -> Iterator[None]:
-    """Leave the caller's thread count and random state as they were."""
+    """Leave the caller's thread count as it was."""
     before = torch.get_num_threads()
     torch.set_num_threads(threads or before)
     try:
-        with torch.random.fork_rng(range(torch.cuda.device_count())):
-            yield
+        yield
     finally:
         torch.set_num_threads(before)
 
@@ -76,13 +78,28 @@ def side_by_side(function: Callable[[T], R], groups: Iterable[T]) -> Iterator[R]
 
 
 def send(value: T, device: torch.device) -> T:
-    """A tensor, or a named tuple of them, on `device`. Pinning lets the host run on meanwhile."""
+    """A tensor, or a named tuple of them, on `device`."""
     moved: Any = value
     if device.type != "cpu" and isinstance(value, Tensor):
-        moved = value.pin_memory().to(device, non_blocking=True)
+        moved = _copy_alongside(value, device)
     elif device.type != "cpu" and isinstance(value, tuple):
         moved = type(value)(*(send(field, device) for field in value))
     return moved
+
+
+def _copy_alongside(tensor: Tensor, device: torch.device) -> Tensor:
+    """Copy on a stream of its own, so that neither the host nor queued kernels wait for it."""
+    copying, computing = _copy_stream(device), torch.cuda.current_stream(device)
+    with torch.cuda.stream(copying):
+        moved = tensor.pin_memory().to(device, non_blocking=True)
+    computing.wait_stream(copying)
+    moved.record_stream(computing)  # or its memory could be reused while kernels still read it
+    return moved
+
+
+@cache
+def _copy_stream(device: torch.device) -> torch.cuda.Stream:
+    return torch.cuda.Stream(device)
 
 
 def round_rows(rows: Tensor, multiple: int = 1) -> Tensor:

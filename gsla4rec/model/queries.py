@@ -67,6 +67,7 @@ def held_out(artifacts: Artifacts, split: str, at_most: int | None = None) -> It
 def read_popularity(artifacts: Artifacts, split: str) -> Tensor:
     """[len(POPULARITY), n_items + 1]: what was known of each item when `split` began."""
     (part,) = artifacts.parts("popularity", split)
+    part.verify()
     table = pq.read_table(part.path)
     return torch.from_numpy(np.stack([np.pad(table[name], (1, 0)) for name in POPULARITY]))
 

@@ -12,8 +12,7 @@ from gsla4rec.pipeline.manifest import write_manifest
 from gsla4rec.pipeline.reading import read_events
 from gsla4rec.pipeline.samples import build_samples
 from gsla4rec.pipeline.store import open_store
-from gsla4rec.progress import log
-from gsla4rec.settings import Settings, flatten, is_training_key
+from gsla4rec.settings import Settings, flatten, is_training_key, source_overrides
 from gsla4rec.settings.presets import preset_values
 
 PathLike = str | os.PathLike[str]
@@ -36,19 +35,12 @@ def prepare(
     `sources` is a catalog dataset's name, or files, folders, globs or data frames. `settings`
     maps `section.key` to a value, and `source_keys` such as `item="sku"` set `source.*`.
     """
-    listed = [one for s in sources for one in (s if isinstance(s, list | tuple) else [s])]
-    dataset = resolve_sources(listed, catalog)
-    overrides = {
-        **flatten(dataset.overrides),
-        **flatten(settings or {}),
-        **{f"source.{key}": value for key, value in source_keys.items() if value is not None},
-    }
+    dataset = resolve_sources(sources, catalog)
+    overrides = flatten(dataset.overrides) | flatten(settings or {}) | source_overrides(source_keys)
     resolved = Settings().override(preset_values(preset, dataset.name), overrides)
 
     with open_store(out, threads, memory_limit, scratch, executor) as store:
         events = read_events(store, resolved.source, dataset.frames)
-        chosen = (f"{role}: {column}" for role, column in events.columns.items() if column)
-        log.info("Read %s events (%s).", f"{events.counts['kept']:,}", ", ".join(chosen))
         cleaned = clean_sessions(store, events, resolved.clean, resolved.split)
         resolved = replace(resolved, clean=cleaned.clean, split=cleaned.split)
         samples = build_samples(store, resolved, cleaned.sessions, cleaned.items.rows)

@@ -13,7 +13,8 @@ from markupsafe import Markup
 from plotly.graph_objects import Figure
 from plotly.offline import get_plotlyjs
 
-from gsla4rec.files import atomic, require_free
+from gsla4rec.files import atomic
+from gsla4rec.outputs import require_free
 
 # Every page opens with this, which tells an earlier report from a file of the user's.
 _SIGNATURE = "<!DOCTYPE html>\n<!-- Written by gsla4rec -->\n"

@@ -13,10 +13,13 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import torch
 
-from gsla4rec.catalog import resolve_sources
-from gsla4rec.files import atomic, make_folder, require_free
+from gsla4rec.catalog import Dataset, resolve_sources
+from gsla4rec.errors import InputError
+from gsla4rec.files import atomic
 from gsla4rec.model.device import borrowed_torch, side_by_side
 from gsla4rec.model.ranking import Ranking
+from gsla4rec.model.run import Run
+from gsla4rec.outputs import RECOMMENDATIONS, claim_parquet
 from gsla4rec.pipeline.cleaning import ordered_sessions
 from gsla4rec.pipeline.reading import read_events
 from gsla4rec.pipeline.resources import Resources
@@ -24,7 +27,8 @@ from gsla4rec.pipeline.store import open_store
 from gsla4rec.progress import log, track
 from gsla4rec.ragged import Ragged, offsets_of
 from gsla4rec.serving.recommender import RawId, Recommender, Sessions
-from gsla4rec.settings import Overrides, Settings
+from gsla4rec.settings import Overrides, Settings, flatten, source_overrides
+from gsla4rec.settings.source import Source
 from gsla4rec.signals import GROUP_SAMPLES
 
 SCHEMA = pa.schema(
@@ -52,14 +56,15 @@ def recommend_sessions(
 
     The log is read as `prepare` reads one, and nothing is cleaned away.
     """
-    out = _writable(Path(out))
+    schema = SCHEMA.with_metadata(claim_parquet(Path(out), RECOMMENDATIONS))
     k, barred = recommender.cap(k), recommender.barred_by(allow)
     dataset = resolve_sources(sources, catalog)
-    given = {f"source.{key}": value for key, value in source_keys.items() if value is not None}
-    source = Settings().override(dataset.overrides, settings or {}, given).source
+    given = flatten(settings or {}) | source_overrides(source_keys)
+    source = _source(recommender.run, dataset, given)
     names = pa.array(recommender.names)
     popular = recommender.popular(k, barred)
     unknown: Counter[str] = Counter()
+    split_sessions: list[pa.Array] = []
     n_sessions = n_popular = 0
 
     def serve(group: pa.RecordBatch) -> tuple[list[pa.Table], int]:
@@ -75,8 +80,8 @@ def recommend_sessions(
         tempfile.TemporaryDirectory(dir=Resources.of(scratch=scratch).scratch) as folder,
         open_store(folder, threads, memory_limit, scratch, executor) as store,
         borrowed_torch(threads),
-        atomic(out) as temporary,
-        pq.ParquetWriter(temporary, SCHEMA, compression="zstd") as writer,
+        atomic(Path(out)) as temporary,
+        pq.ParquetWriter(temporary, schema, compression="zstd") as writer,
     ):
         events = read_events(store, source, dataset.frames)
         for batch in ordered_sessions(events, store.resources):
@@ -85,6 +90,9 @@ def recommend_sessions(
                     writer.write_table(table)
                 n_popular += n_cold
             n_sessions += len(batch)
+            if len(set(events.splits)) > 1:
+                split_sessions.append(batch["session"])
+        _require_distinct(split_sessions)
 
     if unknown:
         examples = ", ".join(repr(name) for name, _ in unknown.most_common(NAMED))
@@ -94,15 +102,23 @@ def recommend_sessions(
     return n_sessions
 
 
-def _writable(out: Path) -> Path:
-    """`out`, unless writing it would replace something other than earlier recommendations."""
-    make_folder(out.parent)
-    try:
-        is_ours = out.is_file() and pq.read_schema(out).equals(SCHEMA)
-    except pa.ArrowInvalid:
-        is_ours = False
-    require_free(out, is_ours, "file of recommendations")
-    return out
+def _source(run: Run, dataset: Dataset, given: dict[str, Any]) -> Source:
+    if fixed := [key for key in given if not key.startswith("source.")]:
+        raise InputError(f"{fixed[0]} was settled in training. Only source.* can be set here.")
+    source = Settings().override(dataset.overrides, given).source
+    if (where := run.record["clicks"]["where"]) and not source.where:
+        log.warning("The model learnt only rows where %s. Without --where, all count here.", where)
+    return source
+
+
+def _require_distinct(sessions: list[pa.Array]) -> None:
+    """Files already split may each number their sessions from 1."""
+    counts = pa.chunked_array(sessions, pa.string()).value_counts()
+    if shared := counts.field("values").filter(pc.greater(counts.field("counts"), 1)):
+        raise InputError(
+            f"The session id {shared[0].as_py()!r} is in more than one split. "
+            "Give the files of one split."
+        )
 
 
 def _encode(batch: pa.RecordBatch, names: pa.Array, unknown: Counter[str]) -> pa.RecordBatch:

@@ -40,6 +40,12 @@ class Sessions(NamedTuple):
     clicks: Ragged
     times: np.ndarray  # of each click, in microseconds; NaN where unknown
 
+    def without_repeats(self) -> "Sessions":
+        """Of consecutive clicks on one item, only the first."""
+        rows, items = self.clicks.rows, self.clicks.values
+        kept = (np.diff(rows, prepend=-1) != 0) | (np.diff(items, prepend=0) != 0)
+        return Sessions(Ragged(offsets_of(np.bincount(rows[kept])), items[kept]), self.times[kept])
+
 
 class Recommender:
     def __init__(self, run: Run, device: torch.device) -> None:
@@ -75,6 +81,8 @@ class Recommender:
         result.is_popular = not known.any()
         if result.unknown:
             log.warning("Skipped unknown items: %s.", ", ".join(map(repr, result.unknown)))
+        if times is None and self.settings.model.pauses:
+            log.warning("This model reads the pauses between clicks, but was given no times.")
         session = Sessions(
             Ragged(np.array([0, known.sum()]), clicks[known]),
             _microseconds(times, len(names))[known],
@@ -131,6 +139,8 @@ class Recommender:
 
     def prefixes(self, sessions: Sessions) -> tuple[Ragged, np.ndarray]:
         """Each session's latest clicks, and the seconds before each."""
+        if self.run.record["clicks"]["collapse_repeats"]:
+            sessions = sessions.without_repeats()
         clicks, longest = sessions.clicks, self.settings.prefixes.max_length
         kept = clicks.offsets[1:][clicks.rows] - np.arange(len(clicks.values)) <= longest
         values = clicks.values[kept]
@@ -175,4 +185,6 @@ def _microseconds(times: Sequence[datetime | float] | None, count: int) -> np.nd
         return np.full(count, np.nan)
     if len(times) != count:
         raise InputError(f"There are {count} items but {len(times)} times. Give one for each.")
+    if (given := np.asarray(times)).dtype.kind == "M":
+        return given.astype("datetime64[us]").astype(np.float64)
     return np.round([1e6 * (t.timestamp() if isinstance(t, datetime) else t) for t in times])

@@ -57,5 +57,10 @@ def flatten(overrides: Overrides) -> dict[str, Any]:
     return flat
 
 
+def source_overrides(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """Keyword arguments such as `item="sku"`, as settings. None stands for one not given."""
+    return {f"source.{key}": value for key, value in keys.items() if value is not None}
+
+
 def is_training_key(name: str) -> bool:
     return name.partition(".")[0] in TRAINING_SECTIONS

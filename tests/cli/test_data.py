@@ -108,7 +108,7 @@ def test_a_wrong_query_exits_with_2(cli, odd, query):
 
 def test_sql_writes_no_parquet_under_the_name_of_a_csv(cli, odd, tmp_path):
     result = cli("sql", odd, "SELECT 1", "--out", tmp_path / "one.csv")
-    assert result.exit_code == 2 and "Use --csv" in result.stderr
+    assert result.exit_code == 2 and "writes Parquet, not .csv" in result.stderr
 
 
 def test_sql_overwrites_no_other_file(cli, shop_artifacts, out):

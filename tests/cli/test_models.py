@@ -37,7 +37,7 @@ def test_raw_ids_come_back_as_typed(cli, odd):
 
 
 def test_an_allow_list_is_one_id_on_each_line(cli, odd, tmp_path):
-    (tmp_path / "stock.txt").write_bytes(b"\xef\xbb\xbf007\r\na,b\r\n\r\n7\r\n")
+    (tmp_path / "stock.txt").write_bytes(b"\xef\xbb\xbf007 \r\na,b\r\n\r\n7\r\n")
 
     result = cli(
         "recommend",
@@ -97,12 +97,13 @@ def test_a_file_of_sessions_gets_k_rows_for_each(cli, odd, tmp_path):
         ("run {out}/none.csv --out {out}", "none.csv"),
         ("run {out}/../log.csv --out {out} --item sku", "sku"),
         ("run {out}/../log.csv --out {out} --set clean.min_item_clicks=9999", "min_item_clicks"),
+        ("recommend {out}/run 7 --where true", "--where is for --sessions"),
         ("evaluate {out}", "has no run.json"),
         ("evaluate {out}/run -k 0", "cut-off must be"),
         ("recommend {out}/run", "or else --sessions"),
         (
             "recommend {out}/run --sessions {out}/../log.csv --out {out}/../log.csv",
-            "Name another file",
+            "writes Parquet",
         ),
     ],
 )

@@ -63,7 +63,7 @@ def test_the_data_alone_needs_no_torch_and_gives_the_same_bytes(demo_run, tmp_pa
     [
         ("{out}/tables --out {page}", "has no manifest.json and no run.json"),
         ("{out} --out {out}/manifest.json", "is not an earlier report"),
-        ("{out} --out {out}/absent/page.html", "does not exist"),
+        ("{out} --out {out}/manifest.json/page.html", "cannot be made a folder"),
         ("{out} --data {out} --out {page}", "--data goes with a run"),
     ],
 )

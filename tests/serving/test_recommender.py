@@ -129,6 +129,16 @@ def test_a_wrong_argument_is_named(recommender, arguments, message):
         recommender.recommend(**arguments)
 
 
+def test_a_model_that_never_saw_a_repeat_is_not_shown_one(shop_log, tmp_path):
+    settings = {"model.dim": 8, "train.epochs": 1, "clean.collapse_repeats": True}
+    data = gsla4rec.prepare(shop_log, out=tmp_path, settings=settings)
+    recommender = gsla4rec.Recommender.load(gsla4rec.train(data, tmp_path / "run"))
+    a, b = recommender.names[1:3]
+
+    assert recommender.recommend([a, "new", a, b, b, a]) == recommender.recommend([a, b, a])
+    assert recommender.recommend([a, b, a]) != recommender.recommend([a, b])
+
+
 def test_an_item_first_seen_just_before_the_cut_is_recommended_from_evidence_alone(
     demo_clicks, recommender, tmp_path
 ):

@@ -20,6 +20,7 @@ from gsla4rec.signals import GROUP_SAMPLES
 
 CUTOFFS = (10, 20)
 LARGEST_CUTOFF = 10_000
+FEWEST_SESSIONS = 30  # for resampling to be trusted
 
 Subject = Run | Predictions
 Data = Artifacts | str | os.PathLike[str]
@@ -44,7 +45,7 @@ def evaluate(
 
 
 def cutoffs_with(k: int | Iterable[int]) -> list[int]:
-    cutoffs = sorted({*CUTOFFS, *([k] if isinstance(k, int) else k)})
+    cutoffs = sorted({*CUTOFFS, *map(int, k if isinstance(k, Iterable) else [k])})
     if not 1 <= cutoffs[0] <= cutoffs[-1] <= LARGEST_CUTOFF:
         raise InputError(f"A cut-off must be from 1 to {LARGEST_CUTOFF:,}.")
     return cutoffs
@@ -88,12 +89,14 @@ def assess(
     report = {"split": split} | summarize(outcomes, cutoffs)
     if split == "test":
         report["unseen_click_share"] = 100 * artifacts.manifest["unseen_test_share"]
-    return report | {"notes": notes + _robot_notes(outcomes.session_ids)}, outcomes
+    return report | {"notes": notes + _session_notes(outcomes.session_ids)}, outcomes
 
 
-def _robot_notes(session_ids: np.ndarray) -> list[str]:
-    most = np.unique(session_ids, return_counts=True)[1].max()
-    if most < max(GROUP_SAMPLES, len(session_ids) / 20):
+def _session_notes(session_ids: np.ndarray) -> list[str]:
+    sizes = np.unique(session_ids, return_counts=True)[1]
+    if len(sizes) < FEWEST_SESSIONS:
+        return [f"Held-out sessions: {len(sizes)}. With so few, the intervals are too narrow."]
+    if (most := sizes.max()) < max(GROUP_SAMPLES, len(session_ids) / 20):
         return []
     return [
         f"One session gives {most:,} of the {len(session_ids):,} samples. "

@@ -35,7 +35,9 @@ class Bootstrap:
     def __init__(self, session_ids: np.ndarray) -> None:
         self.units = np.unique(session_ids, return_inverse=True)[1] % MOST_UNITS
         sizes = np.bincount(self.units)
-        draws = np.random.default_rng(0).integers(len(sizes), size=(RESAMPLES, len(sizes)))
+        random, shape = np.random.default_rng(0), (RESAMPLES, len(sizes))
+        draws = random.integers(len(sizes), size=shape)
+        self.signs = 2.0 * random.integers(2, size=shape, dtype=np.int8) - 1
         counts = np.stack([np.bincount(draw, minlength=len(sizes)) for draw in draws])
         self.weights = counts / (counts @ sizes)[:, None]
 
@@ -56,9 +58,12 @@ class Bootstrap:
         }
 
     def p_value(self, differences: np.ndarray) -> float:
-        """Two-sided: how often resampling moves the mean difference by as much as its own size."""
-        observed = differences.mean()
-        as_far = np.abs(self._means(differences) - observed) >= abs(observed)
+        """Two-sided: how often swapping the two in random sessions gives as large a lead.
+
+        Unlike resampling, this keeps its error rate however few the sessions are.
+        """
+        leads = np.bincount(self.units, differences)
+        as_far = np.abs(self.signs @ leads) >= abs(leads.sum()) * (1 - 1e-9)
         return float((as_far.sum() + 1) / (RESAMPLES + 1))
 
     def _means(self, values: np.ndarray) -> np.ndarray:

@@ -35,6 +35,7 @@ class Predictions:
         is_path = isinstance(source, str | os.PathLike)
         name = os.fspath(source) if is_path else "The frame"
         try:
+            source = source.collect() if hasattr(source, "collect") else source  # a LazyFrame
             table = _read_file(Path(source)) if is_path else pa.table(source)
             found = table.column_names
         except (OSError, TypeError, ValueError, pa.ArrowException) as error:
@@ -60,6 +61,8 @@ class Predictions:
         for key in self.table.column_names:
             column = self.table[key]
             faults = {f"the {key} is missing or NaN.": column.is_null(nan_is_null=True)}
+            if key in ("session", "item"):
+                faults[f"the {key} is empty."] = pc.equal(column, "")
             if key in ("length", "rank"):
                 faults[f"a {key} counts from 1."] = pc.less(column, 1)
             for fault, is_faulty in faults.items():

@@ -53,25 +53,27 @@ def fit_rescorer(
         return None, 0
     log.info("Fitting the re-scorer on %s validation samples.", f"{n_samples:,}")
 
-    rescorer = Rescorer(lessons[0].names).to(ranker.device)
+    rescorer = Rescorer(lessons[0].names)
     some = torch.cat([lesson.features for lesson in lessons[:: len(lessons) // 32 + 1]]).float()
     rescorer.mean, spread = some.mean(0), some.std(0)
     rescorer.spread = torch.where(spread > 1e-4, spread, torch.inf)  # a constant teaches nothing
     for lesson in lessons:
         lesson.features.copy_(rescorer.standardize_(lesson.features.float()))
-    for judge in rescorer.judges:
-        _fit(judge, lessons, precision)
+    for judge in rescorer.to(ranker.device).judges:
+        _fit(judge, lessons, ranker.device, precision)
     return rescorer.eval(), n_samples
 
 
-def _fit(judge: torch.nn.Module, lessons: list[Lesson], precision: torch.dtype) -> None:
+def _fit(
+    judge: torch.nn.Module, lessons: list[Lesson], device: torch.device, precision: torch.dtype
+) -> None:
     """Minimise the cross-entropy of each target within its shortlist."""
     epochs = max(EPOCHS, FEWEST_STEPS // len(lessons))
     order = torch.cat([torch.randperm(len(lessons)) for _ in range(epochs)]).tolist()
     optimizer = torch.optim.AdamW(judge.parameters(), fused=True)
     for step, at in enumerate(track(order, "re-scorer", len(order))):
-        _, features, samples, answers = lessons[at]
-        with autocast(features.device, precision):
+        _, features, samples, answers = send(lessons[at], device)
+        with autocast(device, precision):
             log_probs = judge(features.to(precision), samples, len(answers))
         optimizer.zero_grad()
         (-log_probs[answers].sum() / STEP_SAMPLES).backward()
@@ -100,4 +102,6 @@ def _lessons(ranker: Ranker, group: HeldOut) -> Iterator[Lesson]:
         rows = shortlist.spread(is_dealt).nonzero()[:, 0]
         samples = torch.searchsorted(dealt, shortlist.samples[rows])
         answers = is_target[rows].nonzero()[:, 0]
-        yield Lesson(list(features), table.index_select(0, rows), samples, answers)
+        # All the lessons together would outweigh everything else on a GPU.
+        tensors = table.index_select(0, rows), samples, answers
+        yield Lesson(list(features), *(tensor.cpu() for tensor in tensors))

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from gsla4rec.model.device import round_rows
 
-JUDGES = 2  # fitted apart; their mean beats either
+JUDGES = 3  # fitted apart; their mean beats each
 WIDTH = 64
 
 

@@ -7,6 +7,8 @@ import os
 from dataclasses import asdict, replace
 from typing import Any
 
+import torch
+
 from gsla4rec.artifacts import Artifacts, Part
 from gsla4rec.errors import InputError
 from gsla4rec.model.device import borrowed_torch, choose_device
@@ -45,10 +47,21 @@ def train(
     material = [TRAINER_VERSION, sections, [part.checksum for part in inputs]]
     key = hashlib.sha256(json.dumps(material).encode()).hexdigest()
 
-    with open_run_folder(out, key) as folder, borrowed_torch(threads):
+    # Serving repeats the first, and warns of the second.
+    prepared = artifacts.manifest["settings"]
+    clicks = {
+        "collapse_repeats": prepared["clean"]["collapse_repeats"],
+        "where": prepared["source"]["where"],
+    }
+
+    with (
+        open_run_folder(out, key) as folder,
+        borrowed_torch(threads),
+        torch.random.fork_rng([where] if where.type == "cuda" else []),
+    ):
         if run := folder.finished():
             log.info("%s already holds this run.", out)
-            return folder.point_at(artifacts, run.record)
+            return folder.point_at(artifacts, run.record | {"clicks": clicks})
         for part in inputs:
             part.verify()
         weights, training = Trainer(artifacts, resolved, where, folder).fit()
@@ -56,6 +69,7 @@ def train(
             "dataset": artifacts.manifest["dataset"],
             "preset": preset,
             "settings": sections,
+            "clicks": clicks,
             "data": describe_data(artifacts),
             "training": training,
         }

@@ -64,20 +64,32 @@ def check_rejects(outputs: Mapping[Input, Output], max_rejected: float) -> None:
     # One ruined day is a small share of a long log.
     for file, output in outputs.items():
         if output.notes["rejected"] > 1:
-            _check_share({file: output}, max(0.5, max_rejected), f"that is most of {file.label}")
+            _check_share({file: output}, max(0.5, max_rejected), f"it is most of {file.label}")
 
 
-def _check_share(outputs: Mapping[Input, Output], limit: float, rule: str) -> None:
-    rejected = sum(output.notes["rejected"] for output in outputs.values())
-    rows = rejected + sum(part.rows for part in parts_of(outputs.values(), "events"))
-    if rejected <= limit * rows:
-        return
+def describe_rejects(outputs: Mapping[Input, Output]) -> str:
+    rejected, rows = _count_rejects(outputs)
     dropped = sum((Counter(output.notes["dropped"]) for output in outputs.values()), Counter())
     reasons = ", ".join(f"{n:,} {why}" for why, n in dropped.most_common() if why in _EXPLANATIONS)
     worst = max(outputs, key=lambda file: outputs[file].notes["rejected"])
     example = outputs[worst].notes["first_reject"]
-    raise InputError(
-        f"{rejected:,} of {rows:,} rows cannot be used ({reasons}), and {rule}. For example, line "
-        f"{example['line']:,} of {worst.label} {_EXPLANATIONS[example['reason']].format(**example)}"
-        ". Fix the log, or raise source.max_rejected to go on without these rows."
+    fault = _EXPLANATIONS[example["reason"]].format(**example)
+    return (
+        f"{rejected:,} of {rows:,} rows cannot be used ({reasons}). For example, line "
+        f"{example['line']:,} of {worst.label} {fault}."
     )
+
+
+def _check_share(outputs: Mapping[Input, Output], limit: float, rule: str) -> None:
+    rejected, rows = _count_rejects(outputs)
+    if rejected > limit * rows:
+        raise InputError(
+            f"{describe_rejects(outputs)} That is too many: {rule}. Fix the log, or raise "
+            "source.max_rejected to go on without these rows."
+        )
+
+
+def _count_rejects(outputs: Mapping[Input, Output]) -> tuple[int, int]:
+    """The rows rejected, and those together with the rows kept."""
+    rejected = sum(output.notes["rejected"] for output in outputs.values())
+    return rejected, rejected + sum(part.rows for part in parts_of(outputs.values(), "events"))

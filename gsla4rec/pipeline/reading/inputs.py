@@ -11,6 +11,7 @@ from pathlib import Path
 from gsla4rec.artifacts import MANIFEST, TABLES
 from gsla4rec.errors import InputError
 from gsla4rec.files import checksum
+from gsla4rec.outputs import RECOMMENDATIONS, SWEEP_MARKER, is_signed
 from gsla4rec.settings.source import PATH_KEYS, Source
 
 # What lies beside logs in a folder. Any other file is read, so that none is skipped unnoticed.
@@ -101,19 +102,21 @@ def _expand(text: str, output: Path) -> list[tuple[Path, str]]:
         (file, file.relative_to(root).as_posix())
         for match in matches
         if not (_NOT_A_LOG.fullmatch(match.name) and path.name.strip("*") == "")
-        for file in _walk(match, written)
+        for file in _walk(match, root, written)
     ]
 
 
-def _walk(path: Path, written: list[Path]) -> Iterator[Path]:
+def _walk(path: Path, root: Path, written: list[Path]) -> Iterator[Path]:
     if any(map(path.resolve().is_relative_to, written)):
+        return
+    if (path != root and (path / SWEEP_MARKER).exists()) or is_signed(path, RECOMMENDATIONS):
         return
     if not path.is_dir():
         yield path
         return
     for child in path.iterdir():
         if not _NOT_A_LOG.fullmatch(child.name):
-            yield from _walk(child, written)
+            yield from _walk(child, root, written)
 
 
 def _claim_name(name: str, path: Path, taken: set[str]) -> str:

@@ -13,6 +13,7 @@ from gsla4rec.pipeline.reading import checks
 from gsla4rec.pipeline.reading.inputs import Input, find_inputs
 from gsla4rec.pipeline.reading.time_formats import MONTH_FIRST, check_time_format, settle_day_order
 from gsla4rec.pipeline.store import Output, Stage, Store, parts_of
+from gsla4rec.progress import log
 from gsla4rec.settings.source import PATH_KEYS, Source
 
 _QUERIES = ("json_records", "json_structure", "patterned_times", "text_lists", "times")
@@ -82,6 +83,11 @@ def _read(store: Store, source: Source, inputs: list[Input]) -> Events:
     parts = [part for parts in by_split.values() for part in parts]
     notes = [output.notes for output in converted.values()]
     dropped = sum((Counter(note["dropped"]) for note in notes), Counter())
+    kept = sum(part.rows for part in parts)
+    roles = ", ".join(f"{role}: {chosen[role]}" for role in ROLES if role in chosen)
+    log.info("Read %s events (%s).", f"{kept:,}", roles)
+    if any(note["rejected"] for note in notes):
+        log.warning("%s", checks.describe_rejects(converted))
     return Events(
         outputs=outputs,
         parts=parts,
@@ -93,7 +99,7 @@ def _read(store: Store, source: Source, inputs: list[Input]) -> Events:
         columns={role: chosen.get(role) for role in ROLES},
         counts={
             "read": sum(note["read"] for note in notes),
-            "kept": sum(part.rows for part in parts),
+            "kept": kept,
             "dropped": dict(sorted(dropped.items())),
         },
     )

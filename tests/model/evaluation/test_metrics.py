@@ -40,3 +40,12 @@ def test_the_paired_test_agrees_with_the_normal_distribution(standard_errors, p_
     differences = (noise - noise.mean()) / noise.std() + standard_errors / 30
 
     assert Bootstrap(np.arange(900)).p_value(differences) == pytest.approx(p_value, abs=0.02)
+
+
+@pytest.mark.parametrize(("sessions", "p_value"), [(1, 1), (2, 1 / 2), (5, 1 / 16)])
+def test_a_lead_in_a_few_sessions_is_no_surer_than_as_many_coin_tosses(sessions, p_value):
+    session_ids = np.arange(50 * sessions) // 50
+
+    found = Bootstrap(session_ids).p_value(np.full(len(session_ids), 0.1))
+
+    assert found == pytest.approx(p_value, abs=0.03)

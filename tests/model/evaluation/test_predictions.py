@@ -55,6 +55,7 @@ def test_what_is_missing_or_stray_is_stated(cli, data, tmp_path):
         "Samples with fewer than 20 items: 1 of 2.",
         "Rows for no test sample, which are left out: 2 of 4.",
         "Rows of unknown items, which take up their places: 1 of 4.",
+        "Held-out sessions: 1. With so few, the intervals are too narrow.",
     ]
 
 

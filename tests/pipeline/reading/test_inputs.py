@@ -19,6 +19,8 @@ def test_each_file_is_read_once_in_natural_order(read, days, paths):
 def test_a_folder_is_read_without_its_markers_and_the_output(read, write, days):
     for name in ("_SUCCESS", ".day1.csv.crc", "README.txt"):
         write(f"{days}/{name}", "")
+    write(f"{days}/sweeps/.gsla4rec-sweeps", "")
+    write(f"{days}/sweeps/grid.html", "<p>")
     write(f"{days}/more/part-0", "session,item\n1,deep\n")
     for _ in range(2):
         assert read(path=days, out=f"{days}/out").items == ["1", "2", "10", "deep"]
