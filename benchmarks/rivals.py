@@ -22,10 +22,17 @@ from gsla4rec.files import write_json
 MEASURES = ("P@20", "MRR@20")
 OURS = {"paper": "Ours, `--preset paper`", "default": "Ours, default"}
 RIVALS = {"GRU4Rec": "GRU4Rec", "NARM": "NARM", "STAMP": "STAMP", "SRGNN": "SR-GNN"}
-# The paper's sizes and our patience. RecBole stops once it is past `stopping_step`.
-RECBOLE = {"embedding_size": 100, "train_batch_size": 150, "epochs": 30, "stopping_step": 2}
+# The paper's sizes, with our default's learning rate and patience. None is tuned.
+RECBOLE = {
+    "embedding_size": 100,
+    "hidden_size": 100,
+    "train_batch_size": 150,
+    "learning_rate": 0.003,
+    "epochs": 30,
+    "stopping_step": 2,  # it stops once past this
+}
 # RecBole pads every prefix to the longest, which would waste most of its time.
-SHARED = {"prefixes.max_length": 20}
+SHARED = {"prefixes.max_length": 10}
 
 
 @click.command(help=__doc__)

@@ -26,8 +26,9 @@ def train_and_predict(folder: str, model: str, out: str, settings: dict[str, Any
     network = get_model(model)(config, train.dataset)
     trainer, best = Trainer(config, network), dict[str, Any]()
 
-    def keep_best(epoch: int, _: float) -> None:
-        best.update(epoch=epoch + 1, weights=copy.deepcopy(network.state_dict()))
+    def keep_best(epoch: int, score: float) -> None:
+        if score >= trainer.best_valid_score:
+            best.update(epoch=epoch + 1, weights=copy.deepcopy(network.state_dict()))
 
     started = time.process_time()
     trainer.fit(train, valid, verbose=False, saved=False, callback_fn=keep_best)
