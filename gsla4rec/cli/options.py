@@ -73,7 +73,7 @@ resource_options = _together(
     click.option("--threads", type=click.IntRange(1), help="Default: every core."),
     click.option("--memory-limit", metavar="2GB", help="Run fewer tasks at once, and spill."),
     click.option("--scratch", type=PATH, help="Where to spill. Default: the temporary folder."),
-    click.option("--executor", default="threads", show_default=True, help="What runs the tasks."),
+    click.option("--executor", default="threads", help="threads, dask, or a scheduler's address."),
 )
 
 

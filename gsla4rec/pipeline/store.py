@@ -6,9 +6,10 @@ import pkgutil
 import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from concurrent.futures import Executor, as_completed
 from contextlib import contextmanager
 from dataclasses import dataclass, field, is_dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from gsla4rec.artifacts import TABLES, Part
 from gsla4rec.errors import InputError
 from gsla4rec.files import checksum, temporary_name
 from gsla4rec.pipeline.engine import query
+from gsla4rec.pipeline.executors import open_executor
 from gsla4rec.pipeline.folder import RECEIPT, claim, key_of
 from gsla4rec.pipeline.resources import Resources
 from gsla4rec.progress import log, track
@@ -77,13 +79,14 @@ class Store:
         """The output of each task, running only those that are not stored whole."""
         folders = [self.root / TABLES / stage.name / _key(stage, task) for task in tasks]
         by_folder = dict(zip(folders, tasks, strict=True))
-        outputs = dict(zip(by_folder, self.executor.map(_stored, by_folder), strict=True))
+        outputs = dict(zip(by_folder, self.executor.map(_stored, list(by_folder)), strict=True))
         if missing := [folder for folder, output in outputs.items() if output is None]:
             # Imported here, since threads that import one package at once can see it half made.
             function = pkgutil.resolve_name(stage.function)
             share = self.resources.shared_by(len(missing))
+            # Bound beforehand, since Dask would take the arguments apart to look for futures.
             futures = [
-                self.executor.submit(_run_task, function, by_folder[folder], folder, share)
+                self.executor.submit(partial(_run_task, function, by_folder[folder], folder, share))
                 for folder in missing
             ]
             for future in track(as_completed(futures), stage.name, len(futures)):
@@ -106,16 +109,11 @@ def open_store(
     executor: str = "threads",
 ) -> Iterator[Store]:
     """The store in `root`, for this job alone: a second job waits for its turn."""
-    if executor != "threads":
-        raise InputError(f"There is no executor '{executor}' in this release. Use threads.")
     resources = Resources.of(threads, memory_limit, scratch)
     folder = Path(root).absolute()
-    with claim(folder):
-        pool = ThreadPoolExecutor(resources.workers)
-        try:
-            yield Store(folder, pool, resources)
-        finally:
-            pool.shutdown(cancel_futures=True)
+    pool = open_executor(executor, resources)
+    with claim(folder), pool as running:
+        yield Store(folder, running, resources)
 
 
 def _key(stage: Stage, task: Task) -> str:
