@@ -166,6 +166,8 @@ def _logs(
     sources: Sequence[Any], datasets: Sequence[Any], catalog: str | os.PathLike[str] | None
 ) -> dict[str, tuple[Any, ...]]:
     """Each log's label and sources. Catalog names are a log each; files and frames are one log."""
+    if len(sources) == 1 and isinstance(sources[0], list | tuple):
+        sources = sources[0]
     if not sources:
         return {str(name): (str(name),) for name in datasets} or {"log": ()}
     names = Catalog.load(catalog).datasets

@@ -14,8 +14,8 @@ from gsla4rec.experiments.plan import read_plan
 from gsla4rec.experiments.results import tabulate
 from gsla4rec.experiments.trials import prepare_points, run_trials
 from gsla4rec.files import atomic
-from gsla4rec.outputs import require_free
 from gsla4rec.model.device import choose_device
+from gsla4rec.outputs import require_free
 from gsla4rec.reporting.page import require_writable
 from gsla4rec.reporting.sweep import sweep_page
 from gsla4rec.settings import Overrides, flatten

@@ -64,7 +64,7 @@ def _runs_table(runs: Points) -> Panel:
         value, sd, baseline, lead, p = (
             run[f"{fact}_{measure}"] for fact in ("test", "sd", "baseline", "lead", "p_value")
         )
-        return [f"{value:.2f} ± {sd:.2f}", f"{lead:+.2f} over {baseline} (p = {p:.4f})"]
+        return [f"{value:.2f} ± {sd:.2f}", f"{lead:+.2f} against {baseline} (p = {p:.4f})"]
 
     header = ["Point", "Seed", "Best epoch"]
     header += [name for m in MEASURES for name in (f"Test {m}", "Against the best baseline")]
@@ -103,14 +103,16 @@ def _accuracy(points: Points, measure: str) -> Panel:
 
 
 def _trade_offs(points: Points) -> Iterator[Panel]:
+    height = 270 + 20 * len(points)  # the legend may need a line for each
     timed = [Series(p["point"], [p["epoch_seconds"]], [p["test"]["P@20"]]) for p in points]
     yield Panel(
         "Accuracy against time",
-        line_chart(timed, "seconds an epoch", "P@20", lines=False),
+        line_chart(timed, "seconds an epoch", "P@20", lines=False).update_layout(height=height),
         "Wall time of the median epoch, under whatever else the machine was running.",
     )
     banded = [
         Series(p["point"], list(p["by_length"]), [b["MRR@20"] for b in p["by_length"].values()])
         for p in points
     ]
-    yield Panel("Accuracy by length", bar_chart(banded, "clicks in the prefix", "MRR@20"))
+    bars = bar_chart(banded, "clicks in the prefix", "MRR@20")
+    yield Panel("Accuracy by length", bars.update_layout(height=height))

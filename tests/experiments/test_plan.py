@@ -51,6 +51,7 @@ def test_the_command_overrides_the_file_but_not_what_it_varies(plan, caplog):
 
 def test_catalog_names_are_a_log_each_and_files_are_one(plan):
     assert [p.dataset for p in plan("{}", ["demo", "tmall"]).points] == ["demo", "tmall"]
+    assert [p.dataset for p in plan("{}", [["demo", "tmall"]]).points] == ["demo", "tmall"]
     assert [p.sources for p in plan("{}", ["a.csv", "b.csv"]).points] == [("a.csv", "b.csv")]
 
 
