@@ -10,6 +10,7 @@ from gsla4rec.model.device import round_rows
 
 JUDGES = 3  # fitted apart; their mean beats each
 WIDTH = 64
+CPU_BLOCK_SAMPLES = 64  # whose candidates stay in cache from layer to layer
 
 
 class Rescorer(nn.Module):
@@ -28,7 +29,13 @@ class Rescorer(nn.Module):
     def forward(self, features: Mapping[str, Tensor], samples: Tensor, n_samples: int) -> Tensor:
         """[C]: each candidate's probability within its sample's shortlist."""
         x = self.standardize_(torch.stack([features[name] for name in self.features]).T)
-        return torch.stack([judge(x, samples, n_samples) for judge in self.judges]).exp().mean(0)
+        block = min(CPU_BLOCK_SAMPLES, n_samples) if x.is_cpu else n_samples
+        sizes = torch.bincount(samples // block).tolist()
+        verdicts = [
+            torch.stack([judge(rows, owners, block) for judge in self.judges])
+            for rows, owners in zip(x.split(sizes), (samples % block).split(sizes), strict=True)
+        ]
+        return torch.cat(verdicts, 1).exp().mean(0)
 
     def standardize_(self, x: Tensor) -> Tensor:
         # The clamp keeps a feature that hardly varied in fitting from taking over later.
