@@ -18,7 +18,7 @@ def print_evaluation(report: dict[str, Any]) -> None:
             [name, _span(report["intervals"][name]), test["baseline"], *_test_cells(test)]
             for name, test in tests.items()
         ],
-        "95% intervals and a paired test, from resampling sessions",
+        "95% intervals and a paired test, over whole sessions",
     )
     groups = {f"prefix length {band}": group for band, group in report["by_length"].items()}
     groups |= {f"{kind} target": group for kind, group in report["by_target"].items()}
@@ -48,7 +48,7 @@ def print_comparison(comparison: dict[str, Any]) -> None:
             for measure, test in run["lead"].items()
             if measure in shown
         ],
-        f"Paired tests against {runs[0]['name']}, from resampling sessions",
+        f"Paired tests against {runs[0]['name']}, over whole sessions",
     )
     for run in runs:
         for note in run["notes"]:

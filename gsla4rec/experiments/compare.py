@@ -41,6 +41,8 @@ def compare(
         os.fspath(run) if isinstance(run, str | os.PathLike) else f"frame {number}"
         for number, run in enumerate(runs, 1)
     ]
+    if isinstance(data, str | os.PathLike):
+        data = Artifacts.load(data)
     data = data or next((s.artifacts() for s in subjects if isinstance(s, Run)), None)
     folders = [_folder(subject, data) for subject in subjects]
     for folder in folders:

@@ -18,10 +18,10 @@ from gsla4rec.artifacts import MANIFEST, Artifacts
 from gsla4rec.errors import InputError
 from gsla4rec.files import atomic, make_folder, write_json
 from gsla4rec.model.run import SAMPLE_SECTIONS, Run
+from gsla4rec.outputs import SWEEP_MARKER
 from gsla4rec.pipeline.folder import key_of
 from gsla4rec.settings import TRAINING_SECTIONS, Settings
 
-MARKER = ".gsla4rec-sweeps"
 _SUBFOLDERS = ("store", "data", "runs", "results")
 
 
@@ -33,12 +33,12 @@ class SweepFolder:
     def claim(cls, root: str | os.PathLike[str]) -> Self:
         path = Path(root).absolute()
         make_folder(path)
-        if not (path / MARKER).exists():
+        if not (path / SWEEP_MARKER).exists():
             if taken := [name for name in _SUBFOLDERS if (path / name).exists()]:
                 raise InputError(
                     f"{path / taken[0]} was not written by a sweep. Name another folder with --out."
                 )
-            (path / MARKER).touch()
+            (path / SWEEP_MARKER).touch()
         for name in _SUBFOLDERS:
             make_folder(path / name)
         return cls(path)

@@ -16,6 +16,8 @@ from gsla4rec.progress import log
 def write_recbole(data: Artifacts, folder: Path, out: Path) -> None:
     """Its benchmark form, one row per sample, in which it neither filters nor splits again."""
     splits = [split for split in SPLITS if data.parts("prefixes", split)]
+    if absent := [split for split in SPLITS if split not in splits]:
+        log.warning("There is no %s split, and RecBole's data_preparation needs one.", absent[0])
     columns = {
         "session_id:token": pl.col("session_id"),
         "item_id_list:token_seq": pl.col("prefix").cast(pl.List(pl.String)).list.join(" "),

@@ -16,6 +16,7 @@ from gsla4rec.errors import InputError, suggest
 from gsla4rec.progress import log
 from gsla4rec.settings import Overrides, Settings, flatten
 from gsla4rec.settings.presets import preset_values
+from gsla4rec.yaml_files import read_yaml
 
 MEASURES = ("P@20", "MRR@20", "NDCG@20")  # those taken on validation after each epoch
 SEED = "train.seed"
@@ -119,7 +120,7 @@ def _located(place: str) -> Iterator[None]:
 
 def _read(path: Path) -> SweepFile:
     try:
-        document = yaml.safe_load(path.read_bytes())
+        document = read_yaml(path)
     except OSError as error:
         raise InputError(f"The sweep file cannot be read: {error.strerror}.") from None
     except (yaml.YAMLError, ValueError) as error:

@@ -2,8 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -15,12 +13,10 @@ from gsla4rec.experiments.results import tabulate
 from gsla4rec.experiments.trials import prepare_points, run_trials
 from gsla4rec.files import atomic
 from gsla4rec.model.device import choose_device
-from gsla4rec.outputs import require_free
+from gsla4rec.outputs import claim_parquet
 from gsla4rec.reporting.page import require_writable
 from gsla4rec.reporting.sweep import sweep_page
-from gsla4rec.settings import Overrides, flatten
-
-_SIGNATURE = "gsla4rec-sweep"  # in the metadata of a table that may be replaced
+from gsla4rec.settings import Overrides, flatten, source_overrides
 
 
 def sweep(
@@ -42,12 +38,12 @@ def sweep(
     `sources` and `seeds` replace the file's `datasets` and `seeds`, and `settings` is laid over
     its `settings`. The other options are those of `prepare` and `train`.
     """
-    reading = {f"source.{key}": value for key, value in source_keys.items() if value is not None}
-    plan = read_plan(file, sources, catalog, flatten(settings or {}) | reading, seeds)
+    given = flatten(settings or {}) | source_overrides(source_keys)
+    plan = read_plan(file, sources, catalog, given, seeds)
     choose_device(device)
     folder = SweepFolder.claim(out)
     table = folder.root / f"{plan.name}.parquet"
-    require_free(table, _is_sweep_table(table), "sweep's table")
+    signature = claim_parquet(table, "sweep's table")
     page = require_writable(folder.root / f"{plan.name}.html")
 
     resources = {"memory_limit": memory_limit, "scratch": scratch, "executor": executor}
@@ -61,12 +57,6 @@ def sweep(
     result = {"title": plan.title, "select": plan.select, **tabulate(trials, plan.select)}
     with atomic(table) as temporary:
         rows = pl.from_dicts(result["runs"], strict=False, infer_schema_length=None)
-        rows.write_parquet(temporary, metadata={_SIGNATURE: plan.title})
+        rows.write_parquet(temporary, metadata=signature)
     sweep_page(result).write(page)
     return result | {"table": str(table), "report": str(page)}
-
-
-def _is_sweep_table(path: Path) -> bool:
-    with suppress(OSError, pl.exceptions.PolarsError), path.open("rb") as file:
-        return _SIGNATURE in pl.read_parquet_metadata(file)
-    return False

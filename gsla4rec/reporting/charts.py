@@ -53,7 +53,6 @@ def line_chart(
     y_title: str = "",
     *,
     log_x: bool = False,
-    log_y: bool = False,
     lines: bool = True,
     marks: Mapping[str, Any] | None = None,
 ) -> go.Figure:
@@ -62,9 +61,8 @@ def line_chart(
     for one, color in _colored(series):
         mode = "markers" if not lines else "lines+markers" if len(one.x) <= 30 else "lines"
         chart.add_scatter(**_trace(one, color), mode=mode, line={"color": color, "width": 2})
-    for axis, is_log in ((chart.layout.xaxis, log_x), (chart.layout.yaxis, log_y)):
-        if is_log:
-            axis.update(type="log", minorloglabels="complete")
+    if log_x:
+        chart.layout.xaxis.update(type="log", minorloglabels="complete")
     _mark(chart, marks or {})
     return chart
 

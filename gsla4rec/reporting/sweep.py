@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gsla4rec.reporting.charts import Series, bar_chart, dot_chart, line_chart
+from gsla4rec.reporting.findings import HEADLINE_MEASURES
 from gsla4rec.reporting.page import Finding, Page, Panel, Section, Table
-
-MEASURES = ("P@20", "MRR@20")
 
 Points = Sequence[dict[str, Any]]
 
@@ -29,7 +28,10 @@ def sweep_page(result: dict[str, Any]) -> Page:
 def _section(dataset: str, points: Points, result: dict[str, Any]) -> Section:
     panels = [_points_table(points, result["select"])]
     if tested := [point for point in points if "test" in point]:
-        panels += [*(_accuracy(tested, measure) for measure in MEASURES), *_trade_offs(tested)]
+        panels += [
+            *(_accuracy(tested, measure) for measure in HEADLINE_MEASURES),
+            *_trade_offs(tested),
+        ]
     runs = [run for run in result["runs"] if run["dataset"] == dataset]
     selected = [point["point"] for point in points if point["selected"]]
     text = f"Selected: {'; '.join(selected)}." if selected and len(points) > 1 else ""
@@ -44,14 +46,14 @@ def _points_table(points: Points, select: str) -> Panel:
         return [point.get("test", {}).get(measure), deviation, lead]
 
     header = ["Point", "Selected", f"Valid {select}"]
-    header += [name for m in MEASURES for name in (f"Test {m}", "SD over seeds", "Lead")]
+    header += [name for m in HEADLINE_MEASURES for name in (f"Test {m}", "SD over seeds", "Lead")]
     rows = [
         [point["point"], "✓" * point["selected"], point["valid"][select]]
-        + [cell for measure in MEASURES for cell in cells(point, measure)]
+        + [cell for measure in HEADLINE_MEASURES for cell in cells(point, measure)]
         for point in points
     ]
     caption = (
-        "A lead is over the first point with the same test samples. Its paired test resamples "
+        "A lead is over the first point with the same test samples. Its paired test is over "
         "sessions, so it does not cover the luck of a seed."
     )
     return Panel("Points", _without_blank_columns(header, rows), caption, wide=True)
@@ -67,10 +69,12 @@ def _runs_table(runs: Points) -> Panel:
         return [f"{value:.2f} ± {sd:.2f}", f"{lead:+.2f} against {baseline} (p = {p:.4f})"]
 
     header = ["Point", "Seed", "Best epoch"]
-    header += [name for m in MEASURES for name in (f"Test {m}", "Against the best baseline")]
+    header += [
+        name for m in HEADLINE_MEASURES for name in (f"Test {m}", "Against the best baseline")
+    ]
     rows = [
         [run["point"], str(run["seed"]), run.get("best_epoch")]
-        + [cell for measure in MEASURES for cell in cells(run, measure)]
+        + [cell for measure in HEADLINE_MEASURES for cell in cells(run, measure)]
         + [run.get("inference_ms"), run["run"] and run["run"].rpartition("/")[2]]
         for run in runs
     ]

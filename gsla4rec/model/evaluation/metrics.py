@@ -1,4 +1,4 @@
-"""Accuracy from ranks, with intervals and tests that resample sessions."""
+"""Accuracy from ranks, with intervals and tests over whole sessions."""
 
 from collections.abc import Sequence
 from typing import Any
