@@ -1,7 +1,7 @@
 """Ranks every held-out sample over the full catalogue, beside the baselines."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -89,16 +89,15 @@ def assess(
     report = {"split": split} | summarize(outcomes, cutoffs)
     if split == "test":
         report["unseen_click_share"] = 100 * artifacts.manifest["unseen_test_share"]
-    return report | {"notes": notes + _session_notes(outcomes.session_ids)}, outcomes
+    return report | {"notes": [*notes, *_session_notes(outcomes.session_ids)]}, outcomes
 
 
-def _session_notes(session_ids: np.ndarray) -> list[str]:
+def _session_notes(session_ids: np.ndarray) -> Iterator[str]:
     sizes = np.unique(session_ids, return_counts=True)[1]
+    if (most := sizes.max()) >= max(GROUP_SAMPLES, len(session_ids) / 20):
+        yield (
+            f"One session gives {most:,} of the {len(session_ids):,} samples. "
+            "If it is a robot's, drop it with clean.max_session_length."
+        )
     if len(sizes) < FEWEST_SESSIONS:
-        return [f"Held-out sessions: {len(sizes)}. With so few, the intervals are too narrow."]
-    if (most := sizes.max()) < max(GROUP_SAMPLES, len(session_ids) / 20):
-        return []
-    return [
-        f"One session gives {most:,} of the {len(session_ids):,} samples. "
-        "If it is a robot's, drop it with clean.max_session_length."
-    ]
+        yield f"Held-out sessions: {len(sizes)}. With so few, the intervals are too narrow."

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 import gsla4rec
+from gsla4rec.model.evaluation.evaluate import _session_notes
 from gsla4rec.model.queries import held_out
 from tests.trained import QUICK
 
@@ -113,3 +114,10 @@ def test_a_held_out_robot_decides_little_and_is_pointed_out(shop_rows, tmp_path)
     chosen = held_out(gsla4rec.load(tmp_path), "valid", at_most=10**6)
     assert sum(len(group.targets) for group in chosen) == 1024
     assert "One session gives 4,999 of" in report["notes"][-1]
+
+
+def test_a_robot_is_pointed_out_among_few_sessions_too():
+    robot, few = _session_notes(np.repeat([1, 2], [2000, 3]))
+
+    assert "2,000 of the 2,003 samples" in robot
+    assert "Held-out sessions: 2." in few
