@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 
 import gsla4rec
 from benchmarks import markdown
+from benchmarks.accuracy import MEASURES
 from gsla4rec.artifacts import SPLITS, Artifacts, Part
 from gsla4rec.cli import options
 from gsla4rec.model.evaluation.evaluate import CUTOFFS, assess
@@ -31,7 +32,6 @@ from gsla4rec.pipeline.store import Stage, Workspace, open_store, parts_of
 from gsla4rec.ragged import Ragged, offsets_of
 from gsla4rec.settings.samples import Neighbors
 
-MEASURES = ("P@20", "MRR@20")
 BLOCK_SAMPLES = 16_384
 NEIGHBORS = Stage("leaky-neighbors", "benchmarks.leakage:write_neighbors", version=1)
 
@@ -56,7 +56,7 @@ RULES = {
 @click.option("--rule", "rules", type=click.Choice(list(RULES)[1:]), multiple=True)
 @options.catalog_option
 @options.settings_option
-@click.option("--threads", type=click.IntRange(1))
+@options.threads_option
 def main(
     dataset: str,
     out: Path,

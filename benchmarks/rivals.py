@@ -15,11 +15,11 @@ import click
 
 import gsla4rec
 from benchmarks import markdown, peers
+from benchmarks.accuracy import MEASURES
 from benchmarks.processes import Runner
 from gsla4rec.cli import options
 from gsla4rec.files import write_json
 
-MEASURES = ("P@20", "MRR@20")
 OURS = {"paper": "Ours, `--preset paper`", "default": "Ours, default"}
 RIVALS = {"GRU4Rec": "GRU4Rec", "NARM": "NARM", "STAMP": "STAMP", "SRGNN": "SR-GNN"}
 # The paper's sizes, with our default's learning rate and patience. None is tuned.

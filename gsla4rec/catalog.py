@@ -84,7 +84,7 @@ def table_specs() -> dict[str, TableSpec]:
 
 def resolve_sources(sources: Any, catalog_path: str | os.PathLike[str] | None = None) -> Dataset:
     """Make sense of what was passed to `prepare`: a dataset's name, paths, or frames."""
-    sources = _listed(sources)
+    sources = list_sources(sources)
     paths = [os.fspath(source) for source in sources if isinstance(source, str | os.PathLike)]
     if not paths:
         return Dataset(frames=tuple(sources))
@@ -100,9 +100,9 @@ def resolve_sources(sources: Any, catalog_path: str | os.PathLike[str] | None = 
     return Dataset(overrides={"source.path": tuple(paths)})
 
 
-def _listed(sources: Any) -> list[Any]:
+def list_sources(sources: Any) -> list[Any]:
     if isinstance(sources, list | tuple):
-        return [one for source in sources for one in _listed(source)]
+        return [one for source in sources for one in list_sources(source)]
     return [] if sources is None else [sources]
 
 

@@ -12,7 +12,6 @@ import click
 
 from gsla4rec.artifacts import Artifacts
 from gsla4rec.cli import options, views
-from gsla4rec.cli.models import device_option, threads_option
 from gsla4rec.errors import InputError
 from gsla4rec.progress import log, track
 
@@ -118,8 +117,8 @@ def sql(folder: Path, query: str, rows: int, as_csv: bool, as_json: bool, out: P
 @click.option("--out", type=options.PATH, required=True, help="The HTML file to write.")
 @click.option("--data", type=options.PATH, help="With a RUN: the prepared folder, if it has moved.")
 @click.option("--no-run", is_flag=True, help="With a DIR: leave out the run in DIR/run.")
-@device_option
-@threads_option
+@options.device_option
+@options.threads_option
 @options.json_option
 def report(as_json: bool, **arguments: Any) -> None:
     """Draw a prepared folder or a run on one HTML page that works offline."""

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import gsla4rec
-from gsla4rec.cli import model_views, models, options
+from gsla4rec.cli import model_views, options
 from gsla4rec.progress import log
 
 
@@ -18,7 +18,7 @@ from gsla4rec.progress import log
 @options.source_options
 @options.catalog_option
 @options.settings_option
-@models.device_option
+@options.device_option
 @options.resource_options
 @options.json_option
 def sweep(file: Path, sources: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
@@ -34,7 +34,7 @@ def sweep(file: Path, sources: tuple[str, ...], as_json: bool, **arguments: Any)
 
 @click.command()
 @click.argument("runs", metavar="RUN...", nargs=-1, required=True, type=options.PATH)
-@models.evaluation_options
+@options.evaluation_options
 def compare(runs: tuple[Path, ...], as_json: bool, **arguments: Any) -> None:
     """Set runs side by side, each with a paired test against the first.
 

@@ -15,29 +15,6 @@ LOG_OPTIONS = {"settings": "--set"} | {
 }
 
 run_argument = click.argument("run", type=options.PATH)
-device_option = click.option(
-    "--device",
-    type=click.Choice(["auto", "cpu", "cuda"]),
-    default="auto",
-    help="Default: a GPU where there is one.",
-)
-threads_option = click.option("--threads", type=click.IntRange(1), help="Default: every core.")
-
-
-def evaluation_options(command: Any) -> Any:
-    splits = click.Choice(["test", "valid"])
-    for option in (
-        options.json_option,
-        threads_option,
-        device_option,
-        click.option(
-            "--data", type=options.PATH, help="The prepared folder: for predictions, or if moved."
-        ),
-        click.option("-k", type=int, multiple=True, help="A cut-off beside 10 and 20. Repeatable."),
-        click.option("--split", type=splits, default="test", show_default=True),
-    ):
-        command = option(command)
-    return command
 
 
 @click.command()
@@ -47,7 +24,7 @@ def evaluation_options(command: Any) -> Any:
 @options.catalog_option
 @options.preset_option
 @options.settings_option
-@device_option
+@options.device_option
 @options.resource_options
 @options.json_option
 def run(sources: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
@@ -68,8 +45,8 @@ def run(sources: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
 @click.option("--out", type=options.PATH, required=True, help="The folder for the run.")
 @options.preset_option
 @options.settings_option
-@device_option
-@threads_option
+@options.device_option
+@options.threads_option
 @options.json_option
 def train(as_json: bool, **arguments: Any) -> None:
     """Train on a prepared folder. The same command resumes a training that was stopped."""
@@ -81,7 +58,7 @@ def train(as_json: bool, **arguments: Any) -> None:
 
 @click.command()
 @run_argument
-@evaluation_options
+@options.evaluation_options
 def evaluate(as_json: bool, **arguments: Any) -> None:
     """Measure a run's accuracy over the full catalogue, beside the baselines.
 
@@ -108,7 +85,7 @@ def evaluate(as_json: bool, **arguments: Any) -> None:
 @options.source_options
 @options.catalog_option
 @options.settings_option
-@device_option
+@options.device_option
 @options.resource_options
 @options.json_option
 def recommend(

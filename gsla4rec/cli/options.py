@@ -69,8 +69,25 @@ source_options = _together(
     click.option("--where", metavar="SQL", help="Keep only the rows that meet this condition."),
     click.option("--gap", metavar="30m", help="With --user: the pause that ends a session."),
 )
+device_option = click.option(
+    "--device",
+    type=click.Choice(["auto", "cpu", "cuda"]),
+    default="auto",
+    help="Default: a GPU where there is one.",
+)
+threads_option = click.option("--threads", type=click.IntRange(1), help="Default: every core.")
+evaluation_options = _together(
+    click.option(
+        "--split", type=click.Choice(["test", "valid"]), default="test", show_default=True
+    ),
+    click.option("-k", type=int, multiple=True, help="A cut-off beside 10 and 20. Repeatable."),
+    click.option("--data", type=PATH, help="The prepared folder: for predictions, or if moved."),
+    device_option,
+    threads_option,
+    json_option,
+)
 resource_options = _together(
-    click.option("--threads", type=click.IntRange(1), help="Default: every core."),
+    threads_option,
     click.option("--memory-limit", metavar="2GB", help="Run fewer tasks at once, and spill."),
     click.option("--scratch", type=PATH, help="Where to spill. Default: the temporary folder."),
     click.option("--executor", default="threads", help="threads, dask, or a scheduler's address."),

@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from gsla4rec.catalog import Catalog, resolve_sources
+from gsla4rec.catalog import Catalog, list_sources, resolve_sources
 from gsla4rec.errors import InputError, suggest
 from gsla4rec.progress import log
 from gsla4rec.settings import Overrides, Settings, flatten
@@ -167,8 +167,7 @@ def _logs(
     sources: Sequence[Any], datasets: Sequence[Any], catalog: str | os.PathLike[str] | None
 ) -> dict[str, tuple[Any, ...]]:
     """Each log's label and sources. Catalog names are a log each; files and frames are one log."""
-    if len(sources) == 1 and isinstance(sources[0], list | tuple):
-        sources = sources[0]
+    sources = list_sources(sources)
     if not sources:
         return {str(name): (str(name),) for name in datasets} or {"log": ()}
     names = Catalog.load(catalog).datasets

@@ -60,5 +60,5 @@ def _search_unmatched(
         replace(settings, threshold=0.0),
     ).jaccard
     best = np.full(len(samples), -1.0)
-    np.maximum.at(best, np.arange(len(samples)).repeat(found.lengths), found.values)
+    np.maximum.at(best, found.rows, found.values)
     return best

@@ -53,8 +53,9 @@ def rank_samples(ranker: Ranker | None, artifacts: Artifacts, split: str, deepes
         batch, targets = group.queries.batch, group.targets
         places = torch.arange(1, k + 1).repeat(len(targets))
         for name, (items, scores) in rankings.items():
-            ranks[name].append(target_ranks(Ranking(items.cpu(), scores.cpu()), targets).numpy())
-            best_places[name].scatter_reduce_(0, items.cpu().flatten(), places, "amin")
+            ranking = Ranking(items.cpu(), scores.cpu())
+            ranks[name].append(target_ranks(ranking, targets).numpy())
+            best_places[name].scatter_reduce_(0, ranking.items.flatten(), places, "amin")
         is_repeat = np.zeros(len(targets), bool)
         is_repeat[batch.samples[batch.clicked == targets[batch.samples]].numpy()] = True
         facts.append((group.session_ids.numpy(), group.lengths.numpy(), targets.numpy(), is_repeat))
