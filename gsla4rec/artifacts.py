@@ -19,6 +19,7 @@ from gsla4rec.files import checksum
 
 if TYPE_CHECKING:
     import polars as pl
+    import pyarrow.parquet as pq
     from duckdb import DuckDBPyConnection
 
 FORMAT = "gsla4rec-artifacts"
@@ -31,7 +32,7 @@ SPLITS = ("train", "valid", "test")
 
 @dataclass(frozen=True)
 class Part:
-    """One immutable Parquet file of a table."""
+    """One immutable file: Parquet of a table, or an array of the index."""
 
     table: str
     split: str | None
@@ -42,6 +43,11 @@ class Part:
     @property
     def fingerprint(self) -> list[str | None]:
         return [self.checksum, self.split]
+
+    def parquet(self, footer: "pq.FileMetaData | None" = None) -> "pq.ParquetFile":
+        import pyarrow.parquet as pq
+
+        return pq.ParquetFile(self.path, metadata=footer)
 
     def is_intact(self) -> bool:
         return self.path.is_file() and checksum(self.path) == self.checksum
@@ -123,6 +129,18 @@ class Artifacts:
             for file, part in zip(entry["files"], entry["parts"], strict=True)
             if split in (None, part["split"])
         ]
+
+    @property
+    def index(self) -> list[Part]:
+        """The arrays that serving maps to search the history. Each part's `table` names one."""
+        return [
+            Part(name, None, self.root / array["file"], 0, array["checksum"])
+            for name, array in self.manifest.get("index", {}).items()
+        ]
+
+    @property
+    def all_parts(self) -> list[Part]:
+        return [part for table in self.tables for part in self.parts(table)] + self.index
 
     def history(self, split: str = "test") -> list[Part]:
         """The files of the sessions that a sample of `split` may learn from."""

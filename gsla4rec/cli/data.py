@@ -135,7 +135,7 @@ def report(as_json: bool, **arguments: Any) -> None:
 def verify(folder: Path, as_json: bool) -> None:
     """Check every table's files against their checksums."""
     artifacts = Artifacts.load(folder)
-    parts = [part for table in artifacts.tables for part in artifacts.parts(table)]
+    parts = artifacts.all_parts
     damaged = [str(p.path) for p in track(parts, "verify", len(parts)) if not p.is_intact()]
     if as_json:
         options.print_json({"files": len(parts), "damaged": damaged})

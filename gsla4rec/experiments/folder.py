@@ -52,10 +52,9 @@ class SweepFolder:
         manifest = prepared.manifest
         facts = ("snapshot", "settings", "dataset", "preset", "training_overrides")
         kept = Artifacts(self.root / "data" / _key([manifest[fact] for fact in facts]), manifest)
-        for table in prepared.tables:
-            for stored, part in zip(prepared.parts(table), kept.parts(table), strict=True):
-                if not part.is_intact():
-                    _link(stored.path, part.path)
+        for stored, part in zip(prepared.all_parts, kept.all_parts, strict=True):
+            if not part.is_intact():
+                _link(stored.path, part.path)
         write_json(kept.root / MANIFEST, manifest)
         return kept
 

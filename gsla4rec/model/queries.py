@@ -7,7 +7,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 import torch
 from torch import Tensor
 
@@ -59,7 +58,7 @@ def held_out(artifacts: Artifacts, split: str, at_most: int | None = None) -> It
         groups = [groups[at * len(groups) // wanted] for at in range(wanted)]
     hops = artifacts.manifest["settings"]["neighbors"]["hops"]
     for parts, chosen in groupby(groups, key=lambda pair: pair[0]):
-        with pq.ParquetFile(parts[0].path) as samples, pq.ParquetFile(parts[1].path) as rows:
+        with parts[0].parquet() as samples, parts[1].parquet() as rows:
             for _, group in chosen:
                 yield _held_out(samples.read_row_group(group), rows.read_row_group(group), hops)
 
@@ -68,13 +67,13 @@ def read_popularity(artifacts: Artifacts, split: str) -> Tensor:
     """[len(POPULARITY), n_items + 1]: what was known of each item when `split` began."""
     (part,) = artifacts.parts("popularity", split)
     part.verify()
-    table = pq.read_table(part.path)
+    table = part.parquet().read()
     return torch.from_numpy(np.stack([np.pad(table[name], (1, 0)) for name in POPULARITY]))
 
 
 def _row_groups(shard: Part, without_robots: bool) -> Iterator[int]:
     """A session that fills whole row groups is a robot's, and must not decide anything."""
-    footer = pq.read_metadata(shard.path)
+    footer = shard.parquet().metadata
     for group in range(footer.num_row_groups):
         session_ids = footer.row_group(group).column(0).statistics
         if not (without_robots and group and session_ids.min == session_ids.max):

@@ -8,7 +8,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-import pyarrow.parquet as pq
 import torch
 from safetensors.torch import load_file
 
@@ -50,13 +49,14 @@ class Run:
         return Settings().override(self.record["settings"])
 
     def files(self, role: str) -> list[Path]:
-        """The `weights`, `items` or `history`, each checked against its checksum."""
-        for name, expected in self.record["files"][role].items():
+        """The `weights`, `items`, `history` or `index`, each checked against its checksum."""
+        checksums = self.record["files"].get(role, {})
+        for name, expected in checksums.items():
             if not (path := self.root / name).is_file() or checksum(path) != expected:
                 raise InputError(
                     f"{path} is missing or damaged. Copy the run again, or train again."
                 )
-        return [self.root / name for name in self.record["files"][role]]
+        return [self.root / name for name in checksums]
 
     def ranker(self, device: torch.device, split: str = "test") -> Ranker:
         """The model to serve and test, or for `valid` the one from before the refit."""
@@ -109,7 +109,7 @@ def describe_data(artifacts: Artifacts) -> dict[str, Any]:
     """What must match between a run and the artifacts that it is evaluated on."""
     (part,) = artifacts.parts("items")
     part.verify()
-    items = pq.read_table(part.path, columns=["item"])["item"].to_pylist()
+    items = part.parquet().read(["item"])["item"].to_pylist()
     return {
         "vocabulary": hashlib.sha256(json.dumps(items).encode()).hexdigest(),
         "training sessions": [part.checksum for part in artifacts.history()],

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from gsla4rec.artifacts import Part
 
@@ -15,7 +14,7 @@ def shuffled_batches(
     shards: Sequence[Part], batch_size: int, random: np.random.Generator
 ) -> Iterator[pa.Table]:
     """Every sample once. Row groups are drawn at random from all files, then mixed in windows."""
-    footers = [pq.read_metadata(shard.path) for shard in shards]
+    footers = [shard.parquet().metadata for shard in shards]
     groups = [
         (at, group) for at, footer in enumerate(footers) for group in range(footer.num_row_groups)
     ]
@@ -24,7 +23,7 @@ def shuffled_batches(
     for start in range(0, len(drawn), WINDOW_GROUPS):
         tables = []
         for at, group in drawn[start : start + WINDOW_GROUPS].tolist():
-            with pq.ParquetFile(shards[at].path, metadata=footers[at]) as file:
+            with shards[at].parquet(footers[at]) as file:
                 tables.append(file.read_row_group(group, use_threads=False))
         window = pa.concat_tables(left_over + tables)
         window = window.take(random.permutation(len(window)))

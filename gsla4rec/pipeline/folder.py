@@ -27,7 +27,10 @@ RECEIPT = "receipt.json"
 KEY_LENGTH = 24
 
 _ANY_KEY = "[0-9a-f]" * KEY_LENGTH
-_TASK_FILES = (RECEIPT, f"*-{'[0-9]' * 5}.parquet")  # the receipt goes first
+_TASK_FILES = (
+    RECEIPT,
+    *(f"*-{'[0-9]' * 5}.{kind}" for kind in ("parquet", "npy")),
+)  # receipt first
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,7 @@ def prune(root: str | os.PathLike[str]) -> Pruned:
     root = Artifacts.load(root).root
     with claim(root):
         current = Artifacts.load(root)  # as it stands after any job that was running
-        needed = {part.path.parent for table in current.tables for part in current.parts(table)}
+        needed = {part.path.parent for part in current.all_parts}
         in_use = 0
         for path in root.glob(snapshot_path(Path(), _ANY_KEY).as_posix()):
             with path.open("r+b") as snapshot:

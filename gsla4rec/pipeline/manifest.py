@@ -45,6 +45,14 @@ def write_manifest(
         "unseen_test_share": unseen / max(cleaned.test_clicks, 1),
         "snapshot": record_snapshot(store.root, store.used),
         "tables": tables,
+        "index": {
+            array.table: {
+                "file": array.path.relative_to(store.root).as_posix(),
+                "checksum": array.checksum,
+            }
+            for output in samples.get("index", [])
+            for array in output.parts
+        },
     }
     write_json(store.root / MANIFEST, manifest)
 

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, as_completed
 from contextlib import contextmanager
-from dataclasses import dataclass, field, is_dataclass
+from dataclasses import dataclass, field, is_dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from gsla4rec.pipeline.engine import query
 from gsla4rec.pipeline.executors import open_executor
 from gsla4rec.pipeline.folder import RECEIPT, claim, key_of
 from gsla4rec.pipeline.resources import Resources
+from gsla4rec.pipeline.scratch import job_scratch
 from gsla4rec.progress import log, track
 
 Task = Mapping[str, Any]
@@ -40,16 +41,16 @@ class Stage:
 
 @dataclass
 class Workspace:
-    """Where one task writes its Parquet files."""
+    """Where one task writes its files."""
 
     folder: Path
     resources: Resources
     claimed: list[tuple[str, str | None, Path]] = field(default_factory=list)
 
-    def path(self, table: str, split: str | None = None) -> Path:
+    def path(self, table: str, split: str | None = None, kind: str = "parquet") -> Path:
         """The name for this task's next file of `table`."""
         number = sum(claim[:2] == (table, split) for claim in self.claimed)
-        path = self.folder / "-".join(filter(None, [table, split, f"{number:05}.parquet"]))
+        path = self.folder / "-".join(filter(None, [table, split, f"{number:05}.{kind}"]))
         self.claimed.append((table, split, path))
         return path
 
@@ -111,9 +112,11 @@ def open_store(
     """The store in `root`, for this job alone: a second job waits for its turn."""
     resources = Resources.of(threads, memory_limit, scratch)
     folder = Path(root).absolute()
-    pool = open_executor(executor, resources)
-    with claim(folder), pool as running:
-        yield Store(folder, running, resources)
+    with job_scratch(resources.scratch) as own:
+        resources = replace(resources, scratch=own)
+        pool = open_executor(executor, resources)
+        with claim(folder), pool as running:
+            yield Store(folder, running, resources)
 
 
 def _key(stage: Stage, task: Task) -> str:
@@ -159,7 +162,7 @@ def _commit(workspace: Workspace, folder: Path, receipt: dict[str, Any]) -> None
             "table": table,
             "split": split,
             "path": path.name,
-            "rows": pq.read_metadata(path).num_rows,
+            "rows": pq.read_metadata(path).num_rows if path.suffix == ".parquet" else 0,
             "checksum": checksum(path),
         }
         for table, split, path in workspace.claimed

@@ -5,7 +5,6 @@ import json
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from gsla4rec.artifacts import Artifacts
 from gsla4rec.errors import InputError
@@ -26,7 +25,7 @@ def read_columns(artifacts: Artifacts, table: str, split: str | None, *names: st
     parts = artifacts.parts(table, split)
     for part in parts:
         part.verify()
-    return pa.concat_tables(pq.read_table(part.path, columns=list(names)) for part in parts)
+    return pa.concat_tables(part.parquet().read(list(names)) for part in parts)
 
 
 def raw_items(artifacts: Artifacts) -> pa.ChunkedArray:

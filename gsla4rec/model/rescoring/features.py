@@ -7,7 +7,6 @@ A stored re-scorer names the features that it reads, so a name never changes its
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import pyarrow.parquet as pq
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -50,7 +49,7 @@ def item_contexts(vectors: Tensor, popularity: Tensor, sessions: Sequence[Part])
     """
     totals, table = torch.zeros(vectors.shape), vectors.detach().cpu()
     for part in sessions:
-        for block in pq.ParquetFile(part.path).iter_batches(4096, columns=["items"]):
+        for block in part.parquet().iter_batches(4096, columns=["items"]):
             clicks = Ragged.from_arrow(block["items"])
             items, starts = torch.tensor(clicks.values).long(), torch.tensor(clicks.offsets[:-1])
             means = F.embedding_bag(items, table, starts, mode="mean")

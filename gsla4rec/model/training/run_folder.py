@@ -10,7 +10,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,8 +28,9 @@ from gsla4rec.progress import log
 
 HASH_DIGITS = 24
 _OWN_NAME = re.compile(
-    rf"(checkpoint|weights|items|history)-[0-9a-f]{{{HASH_DIGITS}}}\.(safetensors|parquet)"
-    r"|\.(checkpoint|weights|items|history|run\.json).*\.[0-9a-f]{32}\.tmp"
+    r"(checkpoint|weights|items|history|index\.[a-z_.]+)"
+    rf"-[0-9a-f]{{{HASH_DIGITS}}}\.(safetensors|parquet|npy)"
+    r"|\.(checkpoint|weights|items|history|index|run\.json).*\.[0-9a-f]{32}\.tmp"
 )
 
 
@@ -83,8 +84,9 @@ class RunFolder:
             temporary.write_bytes(content)
         files = {
             "weights": {name: checksum(self.root / name)},
-            "items": self._copy("items", data.parts("items")),
-            "history": self._copy("history", data.history()),
+            "items": self._copy(("items", part) for part in data.parts("items")),
+            "history": self._copy(("history", part) for part in data.history()),
+            "index": self._copy((f"index.{part.table}", part) for part in data.index),
         }
         header = {"format": FORMAT, "format_version": FORMAT_VERSION, "key": self.key}
         run = self.point_at(data, header | record | {"files": files})
@@ -101,8 +103,10 @@ class RunFolder:
         write_json(self.root / RUN_RECORD, record | {"artifacts": places})
         return Run.load(self.root)
 
-    def _copy(self, role: str, parts: list[Part]) -> dict[str, str]:
-        names = {f"{role}-{part.checksum[:HASH_DIGITS]}.parquet": part for part in parts}
+    def _copy(self, parts: Iterable[tuple[str, Part]]) -> dict[str, str]:
+        names = {
+            f"{stem}-{part.checksum[:HASH_DIGITS]}{part.path.suffix}": part for stem, part in parts
+        }
         for name, part in names.items():
             with atomic(self.root / name) as temporary:
                 shutil.copyfile(part.path, temporary)
