@@ -25,7 +25,8 @@ from gsla4rec.model.evaluation.evaluate import CUTOFFS, assess
 from gsla4rec.model.evaluation.metrics import Bootstrap, gains
 from gsla4rec.model.evaluation.outcomes import MODEL
 from gsla4rec.pipeline.samples import SHARDS
-from gsla4rec.pipeline.samples.history import History, shared_history
+from gsla4rec.pipeline.samples.history import History
+from gsla4rec.pipeline.samples.indexing import shared_history
 from gsla4rec.pipeline.samples.search import search_neighbors
 from gsla4rec.pipeline.samples.writing import write_blocks
 from gsla4rec.pipeline.store import Stage, Workspace, open_store, parts_of
@@ -93,7 +94,7 @@ def with_rule(honest: Artifacts, rule: Rule, threads: int | None) -> Artifacts:
     """These tables with other neighbours and shards. The folder's manifest never names them."""
     settings = Neighbors(**honest.manifest["settings"]["neighbors"])
     everything = {
-        "sessions": honest.parts("sessions"),
+        "history": honest.parts("sessions"),
         "n_items": honest.manifest["tables"]["items"]["rows"],
     }
     tables = {name: honest.parts(name) for name in ("neighbors", "shards")}
@@ -103,8 +104,8 @@ def with_rule(honest: Artifacts, rule: Rule, threads: int | None) -> Artifacts:
             if not (rule.own or roams):
                 continue
             task = everything | {"prefixes": prefixes}
-            history = sum(part.rows for part in honest.history(prefixes.split or "train"))
-            search = {"settings": settings, "own": rule.own, "history": None if roams else history}
+            visible = sum(part.rows for part in honest.history(prefixes.split or "train"))
+            search = {"settings": settings, "own": rule.own, "visible": None if roams else visible}
             (found,) = parts_of(store.run(NEIGHBORS, [task | search]), "neighbors")
             built = store.run(SHARDS, [task | {"neighbors": found, "hops": settings.hops}])
             tables["neighbors"][at], (tables["shards"][at],) = found, parts_of(built, "shards")
@@ -121,18 +122,18 @@ def with_rule(honest: Artifacts, rule: Rule, threads: int | None) -> Artifacts:
 def write_neighbors(
     workspace: Workspace,
     prefixes: Part,
-    sessions: Sequence[Part],
+    history: Sequence[Part],
     n_items: int,
     settings: Neighbors,
     own: bool,
-    history: int | None,
+    visible: int | None,
 ) -> None:
-    """`history` is how many sessions the split may honestly see, or None for no such limit."""
-    everything = shared_history(sessions, n_items)
+    """`visible` is how many sessions the split may honestly see, or None for no such limit."""
+    everything = shared_history(workspace, history, n_items)
 
     def search(samples: pa.RecordBatch) -> pa.Table:
         ids = samples["session_id"].to_numpy()
-        before = np.minimum(ids, history) if history else np.full_like(ids, len(everything.sizes))
+        before = np.minimum(ids, visible) if visible else np.full_like(ids, everything.n_sessions)
         found = _neighbors(everything, samples, before, settings, own)
         return pa.table({"neighbor_ids": found.to_arrow()})
 

@@ -22,6 +22,14 @@ class Ragged(NamedTuple):
     def to_arrow(self) -> pa.ListArray:
         return pa.ListArray.from_arrays(self.offsets.astype(np.int32), self.values)
 
+    def take(self, rows: np.ndarray) -> Self:
+        starts = self.offsets[rows]
+        lengths = self.offsets[rows + 1] - starts
+        offsets = offsets_of(lengths)
+        places = np.repeat(starts - offsets[:-1], lengths)
+        places += np.arange(len(places))
+        return type(self)(offsets, self.values[places])
+
     @property
     def lengths(self) -> np.ndarray:
         return np.diff(self.offsets)

@@ -1,8 +1,20 @@
-"""The names of the evidence that the pipeline writes and the re-scorer reads."""
+"""The names and grouping of the evidence that the pipeline writes and the re-scorer reads."""
 
-from typing import NamedTuple
+import math
+from typing import NamedTuple, TypeVar
+
+T = TypeVar("T")
 
 GROUP_SAMPLES = 1024  # per row group of shards and of evidence, which are read side by side
+SCORED_GROUPS = (
+    "scored_groups"  # in a footer of evidence: the shard's groups that it has, if not all
+)
+
+
+def spread_evenly(groups: list[T], samples: int | None) -> list[T]:
+    """As many of the groups as hold about `samples`, or all."""
+    wanted = min(math.ceil(samples / GROUP_SAMPLES), len(groups)) if samples else len(groups)
+    return [groups[at * len(groups) // wanted] for at in range(wanted)]
 
 
 class Signals(NamedTuple):

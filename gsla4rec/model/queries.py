@@ -1,8 +1,9 @@
 """Prefixes to be ranked, with their evidence: from held-out shards, or from live sessions."""
 
-import math
+import json
 from collections.abc import Iterator
 from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from torch import Tensor
 
 from gsla4rec.artifacts import Artifacts, Part
 from gsla4rec.model.network.batch import Batch
-from gsla4rec.signals import GROUP_SAMPLES, POPULARITY, SIGNALS
+from gsla4rec.signals import POPULARITY, SCORED_GROUPS, SIGNALS, spread_evenly
 
 
 class Queries(NamedTuple):
@@ -45,22 +46,34 @@ class HeldOut(NamedTuple):
     lengths: Tensor
 
 
+class _Group(NamedTuple):
+    """A row group of a shard, and the row group of `evidence` that goes with it."""
+
+    shard: Part
+    evidence: Part
+    in_shard: int
+    in_evidence: int
+    samples: int
+    is_robots: bool  # a session that fills whole row groups must not decide anything
+
+
 def held_out(artifacts: Artifacts, split: str, at_most: int | None = None) -> Iterator[HeldOut]:
-    """A split's samples in order, or about `at_most` of them spread evenly over it."""
-    if not (shards := artifacts.parts("shards", split)):
-        return
-    groups = [
-        (parts, group)
-        for parts in zip(shards, artifacts.parts("evidence", split), strict=True)
-        for group in _row_groups(parts[0], without_robots=at_most is not None)
-    ]
-    if at_most and (wanted := math.ceil(at_most / GROUP_SAMPLES)) < len(groups):
-        groups = [groups[at * len(groups) // wanted] for at in range(wanted)]
+    """A split's scored samples in order, or about `at_most` of them spread evenly over it."""
+    groups = [group for group in _groups(artifacts, split) if not (at_most and group.is_robots)]
     hops = artifacts.manifest["settings"]["neighbors"]["hops"]
-    for parts, chosen in groupby(groups, key=lambda pair: pair[0]):
-        with parts[0].parquet() as samples, parts[1].parquet() as rows:
-            for _, group in chosen:
-                yield _held_out(samples.read_row_group(group), rows.read_row_group(group), hops)
+    for (shard, evidence), chosen in groupby(spread_evenly(groups, at_most), itemgetter(0, 1)):
+        with shard.parquet() as samples, evidence.parquet() as rows:
+            for group in chosen:
+                tables = (
+                    samples.read_row_group(group.in_shard),
+                    rows.read_row_group(group.in_evidence),
+                )
+                yield _held_out(*tables, hops)
+
+
+def scored_samples(artifacts: Artifacts, split: str) -> list[int]:
+    """How many samples each step of `held_out` has."""
+    return [group.samples for group in _groups(artifacts, split)]
 
 
 def read_popularity(artifacts: Artifacts, split: str) -> Tensor:
@@ -71,13 +84,19 @@ def read_popularity(artifacts: Artifacts, split: str) -> Tensor:
     return torch.from_numpy(np.stack([np.pad(table[name], (1, 0)) for name in POPULARITY]))
 
 
-def _row_groups(shard: Part, without_robots: bool) -> Iterator[int]:
-    """A session that fills whole row groups is a robot's, and must not decide anything."""
-    footer = shard.parquet().metadata
-    for group in range(footer.num_row_groups):
-        session_ids = footer.row_group(group).column(0).statistics
-        if not (without_robots and group and session_ids.min == session_ids.max):
-            yield group
+def _groups(artifacts: Artifacts, split: str) -> Iterator[_Group]:
+    if not (shards := artifacts.parts("shards", split)):
+        return
+    for shard, evidence in zip(shards, artifacts.parts("evidence", split), strict=True):
+        if not evidence.rows:
+            continue
+        footer, notes = shard.parquet().metadata, evidence.parquet().metadata.metadata
+        listed = notes.get(SCORED_GROUPS.encode())
+        for place, at in enumerate(json.loads(listed) if listed else range(footer.num_row_groups)):
+            group = footer.row_group(at)
+            session_ids = group.column(0).statistics
+            is_robots = at > 0 and session_ids.min == session_ids.max
+            yield _Group(shard, evidence, at, place, group.num_rows, is_robots)
 
 
 def _held_out(shard: pa.Table, evidence: pa.Table, hops: int) -> HeldOut:

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from gsla4rec.errors import InputError, suggest
 from gsla4rec.settings.cleaning import Clean, Split
-from gsla4rec.settings.samples import Evidence, Neighbors, Prefixes
+from gsla4rec.settings.samples import Evidence, Neighbors, Prefixes, Scored
 from gsla4rec.settings.source import Source
 from gsla4rec.settings.training import Model, Train
 
@@ -23,6 +23,7 @@ class Settings:
     prefixes: Prefixes = field(default_factory=Prefixes)
     neighbors: Neighbors = field(default_factory=Neighbors)
     evidence: Evidence = field(default_factory=Evidence)
+    scored: Scored = field(default_factory=Scored)
     model: Model = field(default_factory=Model)
     train: Train = field(default_factory=Train)
 

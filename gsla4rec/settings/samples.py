@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from gsla4rec.settings.section import Range, Section, Share
+from gsla4rec.settings.section import Count, Range, Section, Share
 
 
 @dataclass(frozen=True)
@@ -24,3 +24,11 @@ class Evidence(Section):
     sessions_per_item: Annotated[int, Range(1, 10_000)] = 500
     neighbors: Annotated[int, Range(1, 10_000)] = 200
     candidates: Annotated[int, Range(1, 1000)] = 100
+
+
+@dataclass(frozen=True)
+class Scored(Section):
+    """The most samples of each held-out split that get evidence, and so can be scored."""
+
+    valid: Count | None = 100_000
+    test: Count | None = 1_000_000

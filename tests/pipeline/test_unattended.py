@@ -50,7 +50,7 @@ def unbroken(shop_log, tmp_path_factory):
 
 def test_a_job_killed_again_and_again_resumes_to_the_same_bytes(shop_log, out, unbroken):
     earlier = whole(out)
-    for kills, nth in enumerate(itertools.islice(itertools.cycle([2, 5, 7, 8]), 40)):
+    for kills, nth in enumerate(itertools.chain([2, 5, 7, 8] * 2, range(11, 200, 7))):
         prelude = KILL_AT_RENAME.format(out=str(out), nth=nth)
         status, stderr = finish(start(shop_log, "--out", out, *OTHER, prelude=prelude))
         if status == 0:

@@ -89,6 +89,11 @@ def assess(
     report = {"split": split} | summarize(outcomes, cutoffs)
     if split == "test":
         report["unseen_click_share"] = 100 * artifacts.manifest["unseen_test_share"]
+    if (scored := report["samples"]) < (total := artifacts.manifest["splits"][split]["samples"]):
+        notes.append(
+            f"These are {scored:,} of the {total:,} samples, spread evenly. "
+            f"To score all, prepare with --set scored.{split}=null."
+        )
     return report | {"notes": [*notes, *_session_notes(outcomes.session_ids)]}, outcomes
 
 

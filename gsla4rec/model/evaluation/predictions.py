@@ -42,7 +42,7 @@ def score_predictions(
     shortfalls = {
         "Samples with no prediction, which count as misses": listed == 0,
         f"Samples with fewer than {deepest:,} items": (listed > 0) & (listed < deepest),
-        f"Rows for no {split} sample, which are left out": ~is_asked,
+        f"Rows for no scored {split} sample, which are left out": ~is_asked,
         "Rows of unknown items, which take up their places": is_asked & ~is_known,
     }
     notes = [f"{what}: {it.sum():,} of {len(it):,}." for what, it in shortfalls.items() if it.any()]

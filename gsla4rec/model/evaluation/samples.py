@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from gsla4rec.artifacts import Artifacts
 from gsla4rec.errors import InputError
+from gsla4rec.model.queries import scored_samples
 
 
 def require_samples(artifacts: Artifacts, split: str) -> None:
@@ -41,4 +42,5 @@ def fingerprint(artifacts: Artifacts, split: str) -> str:
         pc.list_value_length(sessions["items"]),
         raw_items(artifacts).take(pc.subtract(pc.list_flatten(sessions["items"]), 1)),
     )
-    return hashlib.sha256(json.dumps([c.to_pylist() for c in columns]).encode()).hexdigest()
+    facts = [sum(scored_samples(artifacts, split)), *(column.to_pylist() for column in columns)]
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()

@@ -5,6 +5,7 @@ the latest prefix item that it shares, and votes for the clicks around that anch
 """
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,8 @@ import pyarrow as pa
 
 from gsla4rec.pipeline.samples.history import History
 from gsla4rec.pipeline.samples.jit import inlined, kernel, prefetch, uncounted_kernel
-from gsla4rec.ragged import Ragged
+from gsla4rec.pipeline.samples.shelf import Arrays
+from gsla4rec.ragged import Ragged, offsets_of
 from gsla4rec.settings.samples import Evidence
 from gsla4rec.signals import SIGNALS, Signals
 
@@ -38,12 +40,12 @@ MATCH = np.dtype(
 )
 
 
-class _Past(NamedTuple):
+class Past(NamedTuple):
     clicks: Ragged
     sizes: np.ndarray
     freshness: np.ndarray
-    postings: Ragged
-    positions: np.ndarray
+    postings: Ragged  # each item's latest sessions, latest first
+    positions: np.ndarray  # of the item's last click in each
 
 
 class _Desk(NamedTuple):
@@ -72,13 +74,10 @@ def gather_evidence(
 ) -> tuple[np.ndarray, dict[str, pa.Array]]:
     """How many candidates each prefix has, and the candidates' columns of `evidence`."""
     quotas = np.ceil(np.multiply(SHARES, settings.candidates)).astype(np.int64)
-    counts, items, neighbors, signals = _gather(
-        *_set_up(history, settings),
-        prefixes,
-        settings.sessions_per_item,
-        settings.neighbors,
-        quotas,
-    )
+    with _borrow_desk(history, settings) as desk:
+        counts, items, neighbors, signals = _gather(
+            recent_past(history, settings), desk, prefixes, settings.neighbors, quotas
+        )
     return counts, {
         "item_id": pa.array(items),
         "neighbor_id": pa.array(neighbors, mask=neighbors < 0),
@@ -90,19 +89,35 @@ def voters(
     history: History, prefix: np.ndarray, settings: Evidence
 ) -> Iterator[tuple[int, float, np.ndarray]]:
     """A prefix's matches, best first: the session, its similarity, and the clicks it votes for."""
-    past, desk = _set_up(history, settings)
-    count = _match(past, desk, _seat_prefix(desk, prefix), settings.sessions_per_item)
-    for index in np.argsort(-desk.similarities[:count], kind="stable"):
-        session, anchor = desk.matches[index].item()[:2]
-        first, _, last = _window(history.clicks.offsets, session, anchor)
-        yield session, float(desk.similarities[index]), history.clicks.values[first:last]
+    with _borrow_desk(history, settings) as desk:
+        count = _match(recent_past(history, settings), desk, _seat_prefix(desk, prefix))
+        for index in np.argsort(-desk.similarities[:count], kind="stable"):
+            session, anchor = desk.matches[index].item()[:2]
+            first, _, last = _window(history.clicks.offsets, session, anchor)
+            yield session, float(desk.similarities[index]), history.clicks.values[first:last]
 
 
-def _set_up(history: History, settings: Evidence) -> tuple[_Past, _Desk]:
-    freshness, postings = history.index(History.freshness), history.index(History.latest_first)
+def recent_past(history: History, settings: Evidence) -> Past:
+    def invert() -> Iterator[Arrays]:
+        starts = offsets_of(history.frequencies.clip(max=settings.sessions_per_item))
+        yield {"starts": starts}
+        latest_first = np.arange(history.n_sessions - 1, -1, -1, dtype=np.int32)
+        for _, sessions, positions in history.postings(latest_first, starts):
+            yield {"sessions": sessions, "positions": positions}
+
+    latest = history.shelf.group(f"latest_{settings.sessions_per_item}", invert)
+    postings = Ragged(latest["starts"], latest["sessions"])
+    return Past(history.clicks, history.sizes, history.freshness, postings, latest["positions"])
+
+
+def _borrow_desk(history: History, settings: Evidence) -> AbstractContextManager[_Desk]:
+    return history.borrow(settings, lambda: _make_desk(history, settings))
+
+
+def _make_desk(history: History, settings: Evidence) -> _Desk:
     matches, slots = PREFIX_ITEMS * settings.sessions_per_item, history.n_items + 1
-    return _Past(history.clicks, history.sizes, freshness, *postings), _Desk(
-        match_of=np.empty(len(history.sizes), np.int32),
+    return _Desk(
+        match_of=np.empty(history.n_sessions, np.int32),
         matches=np.empty(matches, MATCH),
         similarities=np.empty(matches, np.float32),
         slot_of=np.empty(slots, np.int32),
@@ -118,7 +133,7 @@ def _set_up(history: History, settings: Evidence) -> tuple[_Past, _Desk]:
 
 @kernel
 def _gather(
-    past: _Past, desk: _Desk, prefixes: Ragged, per_item: int, n_neighbors: int, quotas: np.ndarray
+    past: Past, desk: _Desk, prefixes: Ragged, n_neighbors: int, quotas: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     counts = np.zeros(len(prefixes.offsets) - 1, np.int64)
     capacity = len(counts) * (PREFIX_ITEMS + quotas.sum())
@@ -129,7 +144,7 @@ def _gather(
     for row in range(len(counts)):
         prefix = prefixes.values[prefixes.offsets[row] : prefixes.offsets[row + 1]]
         n_own = _seat_prefix(desk, prefix)
-        n_matches = _match(past, desk, n_own, per_item)
+        n_matches = _match(past, desk, n_own)
         second_last = prefix[-2] if len(prefix) > 1 else 0
         n_slots = _vote(past, desk, n_own, n_matches, n_neighbors, second_last)
         _nominate(desk, n_own, n_slots, quotas)
@@ -155,13 +170,12 @@ def _seat_prefix(desk: _Desk, prefix: np.ndarray) -> int:
 
 
 @uncounted_kernel
-def _match(past: _Past, desk: _Desk, n_own: int, per_item: int) -> int:
+def _match(past: Past, desk: _Desk, n_own: int) -> int:
     """Fill `matches`. Similarity is the shared items' part of the prefix's weight, over √size."""
     count, total_weight = 0, np.float32(0)
     for recency in range(n_own):
         item, weight = desk.items[recency], desk.weights[recency]
-        first = past.postings.offsets[item]
-        last = min(past.postings.offsets[item + 1], first + per_item)
+        first, last = past.postings.offsets[item], past.postings.offsets[item + 1]
         total_weight += weight
         for at in range(first, last):
             session = past.postings.values[at]
@@ -187,7 +201,7 @@ def _match(past: _Past, desk: _Desk, n_own: int, per_item: int) -> int:
 
 @uncounted_kernel
 def _vote(
-    past: _Past, desk: _Desk, n_own: int, n_matches: int, n_neighbors: int, second_last: int
+    past: Past, desk: _Desk, n_own: int, n_matches: int, n_neighbors: int, second_last: int
 ) -> int:
     """Fill `tally`, and count the slots in use."""
     tally, clicks, n_slots = desk.tally, past.clicks.values, n_own

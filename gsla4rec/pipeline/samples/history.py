@@ -1,84 +1,138 @@
-"""The earlier sessions that a sample may match, with inverted indexes over them."""
+"""The earlier sessions that a sample may match, and the means to index them."""
 
-import threading
-from collections.abc import Callable, Sequence
-from functools import lru_cache
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from gsla4rec.artifacts import Part
 from gsla4rec.pipeline.samples.jit import kernel
-from gsla4rec.ragged import Ragged, offsets_of
+from gsla4rec.pipeline.samples.shelf import Arrays, Shelf
+from gsla4rec.ragged import Ragged
 
 # A half-life is the time that this share of the sessions, the latest, took. So the same three
 # mean hours on a news site and weeks in a shop.
 HALF_LIFE_SHARES = (0.003, 0.03, 0.2)
 
-T = TypeVar("T")
+# An index is built a range of items at a time, and each range costs a pass over the history.
+RANGE_ENTRIES = 2**25
+MOST_RANGES = 16
+BLOCK_SESSIONS = 2**20
 
-_loading = threading.Lock()
+T = TypeVar("T")
 
 
 class History:
     """Sessions 0 to n − 1, in time order. Item ids run from 1 to `n_items`."""
 
-    def __init__(self, clicks: Ragged, n_items: int, ended: np.ndarray | None = None) -> None:
-        self.clicks = clicks
-        self.n_items = n_items
-        self.sizes, self.frequencies = _count_distinct(clicks, n_items)
-        # Without timestamps, a session's place in the order is its time.
-        self.ended = np.arange(len(self.sizes)) if ended is None else ended
-        self._indexes: dict[Callable[[History], Any], Any] = {}
-        self._indexing = threading.Lock()
+    def __init__(
+        self,
+        clicks: Ragged,
+        n_items: int,
+        ended: np.ndarray | None = None,
+        shelf: Shelf | None = None,
+    ) -> None:
+        self.clicks, self.n_items, self.shelf = clicks, n_items, shelf or Shelf()
+        self.n_sessions = len(clicks.offsets) - 1
+        self._ended = ended
+        self._parts: dict[str, History] = {}
+        self._spares = defaultdict[Hashable, list[Any]](list)
 
     @classmethod
-    def read(cls, files: Sequence[Path], n_items: int) -> "History":
-        sessions = pa.concat_tables(pq.read_table(f, columns=["items", "times"]) for f in files)
-        clicks = Ragged.from_arrow(sessions["items"])
-        if sessions["times"].null_count:
-            return cls(clicks, n_items)
-        times = pc.list_flatten(sessions["times"]).cast(pa.int64()).to_numpy()
-        return cls(clicks, n_items, np.maximum.reduceat(times, clicks.offsets[:-1]))
+    def read(cls, files: Iterable[Path], n_items: int, shelf: Shelf | None = None) -> Self:
+        """`files` of `sessions` are opened only if the shelf lacks their clicks."""
+        shelf = shelf or Shelf()
+        arrays = shelf.group("clicks", lambda: _read_clicks(files))
+        return cls(Ragged(arrays["offsets"], arrays["items"]), n_items, arrays.get("ended"), shelf)
 
-    def index(self, build: Callable[["History"], T]) -> T:
-        """`build(self)`, run once however many tasks ask for it."""
-        with self._indexing:
-            if build not in self._indexes:
-                self._indexes[build] = build(self)
-            return self._indexes[build]
+    @classmethod
+    def of_run(cls, files: Callable[[str], list[Path]], n_items: int) -> Self:
+        """From a run's `files(role)`: its index, or if it has none, its sessions."""
+        arrays = {path.name.partition(".")[2].rpartition("-")[0]: path for path in files("index")}
+        return cls.read([] if arrays else files("history"), n_items, Shelf(files=arrays))
 
-    def postings(self, order: np.ndarray) -> tuple[Ragged, np.ndarray]:
-        """Each item's sessions, listed in `order`, and the item's last position in each."""
-        offsets = offsets_of(self.frequencies)
-        sessions, positions = _invert(self.clicks, order, offsets)
-        return Ragged(offsets, sessions), positions
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """Distinct items per session."""
+        return self.shelf.group("counts", self._count)["sizes"]
 
-    def latest_first(self) -> tuple[Ragged, np.ndarray]:
-        return self.postings(np.arange(len(self.sizes))[::-1].copy())
+    @cached_property
+    def frequencies(self) -> np.ndarray:
+        """Sessions per item."""
+        return self.shelf.group("counts", self._count)["frequencies"]
 
+    @cached_property
     def freshness(self) -> np.ndarray:
         """[session, half-life]: 1 for the latest session, and half as much each half-life back."""
+        return self.shelf.group("freshness", self._decay)["weights"]
+
+    def postings(
+        self, order: np.ndarray, starts: np.ndarray
+    ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+        """Range by range: each item's first sessions in `order`, as many as `starts` has room for,
+        and the item's last position in each."""
+        for items in item_ranges(starts):
+            sessions, positions = _invert(self.clicks, order, starts, items.start, items.stop)
+            yield items, sessions, positions
+
+    def part(self, name: str, clicks: Ragged) -> "History":
+        """Some of the sessions as a history of their own, whose arrays are shelved with these."""
+        if name not in self._parts:
+            self._parts[name] = History(clicks, self.n_items, shelf=self.shelf.part(name))
+        return self._parts[name]
+
+    @contextmanager
+    def borrow(self, purpose: Hashable, make: Callable[[], T]) -> Iterator[T]:
+        """Working arrays as long as the history, which would cost more to make than to use."""
+        spares = self._spares[purpose]
+        try:
+            arrays = spares.pop()
+        except IndexError:
+            arrays = make()
+        yield arrays
+        spares.append(arrays)
+
+    def _count(self) -> Iterator[Arrays]:
+        sizes, frequencies = _count_distinct(self.clicks, self.n_items)
+        yield {"sizes": sizes, "frequencies": frequencies}
+
+    def _decay(self) -> Iterator[Arrays]:
+        # Without timestamps, a session's place in the order is its time.
+        ended = np.arange(self.n_sessions) if self._ended is None else self._ended
         # The present is just short of the latest session, which may carry a stray timestamp.
-        ages = (np.quantile(self.ended, 0.999, method="lower") - self.ended).clip(min=0)
-        half_lives = np.maximum(np.quantile(ages, HALF_LIFE_SHARES), 1)
-        # The floor keeps the kernels clear of denormal floats, which are slow.
-        return np.exp2(-np.minimum(ages[:, None] / half_lives, 40)).astype(np.float32)
+        ages = np.quantile(ended, 0.999, method="lower") - ended
+        half_lives = np.maximum(np.quantile(ages.clip(min=0, out=ages), HALF_LIFE_SHARES), 1)
+        for start in range(0, len(ages), BLOCK_SESSIONS):
+            halvings = ages[start : start + BLOCK_SESSIONS, None] / half_lives
+            # The floor keeps the kernels clear of denormal floats, which are slow.
+            yield {"weights": np.exp2(-np.minimum(halvings, 40)).astype(np.float32)}
 
 
-def shared_history(sessions: Sequence[Part], n_items: int) -> History:
-    """One copy for all the tasks that a process runs."""
-    with _loading:
-        return _read_history(tuple(sessions), n_items)
+def item_ranges(starts: np.ndarray) -> Iterator[slice]:
+    """Ranges of items whose entries, by their `starts`, can be built in memory together."""
+    step = max(RANGE_ENTRIES, starts[-1] // MOST_RANGES + 1)
+    cuts = np.searchsorted(starts, np.arange(step, starts[-1], step)).tolist()
+    return (slice(*bounds) for bounds in pairwise(sorted({0, *cuts, len(starts) - 1})))
 
 
-@lru_cache(maxsize=2)
-def _read_history(sessions: tuple[Part, ...], n_items: int) -> History:
-    return History.read([part.path for part in sessions], n_items)
+def _read_clicks(files: Iterable[Path]) -> Iterator[Arrays]:
+    n_clicks = 0
+    yield {"offsets": np.zeros(1, np.int64)}
+    for file in files:
+        sessions = pq.ParquetFile(file).read(["items", "times"])
+        offsets, items = Ragged.from_arrow(sessions["items"])
+        yield {"offsets": offsets[1:] + n_clicks, "items": items}
+        if not sessions["times"].null_count:
+            times = pc.list_flatten(sessions["times"]).cast(pa.int64()).to_numpy()
+            yield {"ended": np.maximum.reduceat(times, offsets[:-1])}
+        n_clicks += len(items)
 
 
 @kernel
@@ -98,17 +152,20 @@ def _count_distinct(clicks: Ragged, n_items: int) -> tuple[np.ndarray, np.ndarra
 
 
 @kernel
-def _invert(clicks: Ragged, order: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    sessions = np.empty(starts[-1], np.int32)
-    positions = np.empty(starts[-1], np.int32)
-    ends = starts.copy()
-    seen_in = np.full(len(starts), -1, np.int32)
+def _invert(
+    clicks: Ragged, order: np.ndarray, starts: np.ndarray, lowest: int, beyond: int
+) -> tuple[np.ndarray, np.ndarray]:
+    bounds = starts[lowest : beyond + 1] - starts[lowest]
+    sessions, positions = np.empty(bounds[-1], np.int32), np.empty(bounds[-1], np.int32)
+    ends = bounds.copy()
+    seen_in = np.full(len(bounds), -1, np.int32)
     for session in order:
         first = clicks.offsets[session]
         for at in range(first, clicks.offsets[session + 1]):
-            item = clicks.values[at]
-            ends[item] += seen_in[item] != session
-            seen_in[item] = session
-            sessions[ends[item] - 1] = session
-            positions[ends[item] - 1] = at - first
+            item = clicks.values[at] - lowest
+            if 0 <= item < beyond - lowest:
+                ends[item] += seen_in[item] != session
+                seen_in[item] = session
+                if ends[item] <= bounds[item + 1]:
+                    sessions[ends[item] - 1], positions[ends[item] - 1] = session, at - first
     return sessions, positions

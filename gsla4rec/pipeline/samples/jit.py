@@ -1,19 +1,23 @@
-"""How kernels are compiled.
+"""How kernels are compiled."""
 
-A kernel calls only kernels of its own file, since numba's cache misses changes in other files.
-"""
-
+import inspect
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numba
 from llvmlite import ir
-from numba.extending import intrinsic
+from numba.extending import intrinsic, is_jitted
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile without the GIL, so that a thread pool runs partitions side by side."""
+    # numba's cache misses a change in another file, so the name that it is cached under shows it.
+    steps = (step.py_func for step in function.__globals__.values() if is_jitted(step))
+    files = sorted({inspect.getfile(step) for step in steps} - {inspect.getfile(function)})
+    function.__qualname__ += "".join(f"_{zlib.crc32(Path(f).read_bytes()):x}" for f in files)
     compiled = numba.njit(function, nogil=True, error_model="numpy")
     with suppress(RuntimeError):  # neither the install folder nor the user's cache is writable
         compiled.enable_caching()

@@ -3,35 +3,41 @@
 import numpy as np
 
 from gsla4rec.pipeline.samples.history import History
+from gsla4rec.pipeline.samples.jit import kernel
+from gsla4rec.ragged import Ragged
 from gsla4rec.signals import POPULARITY
+
+CLICKS, SESSIONS, FRESH, _, _, FIRST, LAST, BEGINNINGS, ENDINGS, LENGTH = range(len(POPULARITY))
 
 
 def measure_popularity(history: History) -> dict[str, np.ndarray]:
     """The columns of `popularity`, one entry per item."""
-    n_sessions, bins = len(history.sizes), history.n_items + 1
-    postings, _ = history.index(History.latest_first)
-    items, seen = postings.rows, history.frequencies > 0
-    clicks = history.clicks
+    figures = _sum_up(history.clicks, history.freshness, history.n_items)[1:]
+    sessions = figures[:, SESSIONS]
+    figures[:, LENGTH] = np.exp(figures[:, LENGTH] / sessions.clip(min=1)) * (sessions > 0)
+    columns = dict(zip(POPULARITY, figures.T.astype(np.float32, order="C"), strict=True))
+    return {"item_id": np.arange(1, history.n_items + 1, dtype=np.int32)} | columns
 
-    def summed(by_session: np.ndarray) -> np.ndarray:
-        return np.bincount(items, by_session[postings.values], bins)
 
-    def share_of_sessions_since(entries: np.ndarray) -> np.ndarray:
-        share = np.zeros(bins)
-        share[seen] = 1 - postings.values[entries[seen]] / n_sessions
-        return share
-
-    columns = (
-        np.bincount(clicks.values, minlength=bins),
-        history.frequencies,
-        *map(summed, history.index(History.freshness).T),
-        share_of_sessions_since(postings.offsets[1:] - 1),
-        share_of_sessions_since(postings.offsets[:-1]),
-        np.bincount(clicks.values[clicks.offsets[:-1]], minlength=bins),
-        np.bincount(clicks.values[clicks.offsets[1:] - 1], minlength=bins),
-        np.exp(summed(np.log(clicks.lengths)) / history.frequencies.clip(min=1)) * seen,
-    )
-    return {"item_id": np.arange(1, bins, dtype=np.int32)} | {
-        name: column[1:].astype(np.float32)
-        for name, column in zip(POPULARITY, columns, strict=True)
-    }
+@kernel
+def _sum_up(clicks: Ragged, freshness: np.ndarray, n_items: int) -> np.ndarray:
+    """[item, column], with the logarithms of the sessions' lengths still summed."""
+    figures = np.zeros((n_items + 1, len(POPULARITY)))
+    for session in range(len(freshness) - 1, -1, -1):
+        start, end = clicks.offsets[session], clicks.offsets[session + 1]
+        share_since, log_length = 1 - session / len(freshness), np.log(end - start)
+        figures[clicks.values[start], BEGINNINGS] += 1
+        figures[clicks.values[end - 1], ENDINGS] += 1
+        for at in range(start, end):
+            item = clicks.values[at]
+            figures[item, CLICKS] += 1
+            if figures[item, FIRST] == share_since:  # a repeat within the session
+                continue
+            if not figures[item, SESSIONS]:
+                figures[item, LAST] = share_since
+            figures[item, FIRST] = share_since
+            figures[item, SESSIONS] += 1
+            figures[item, LENGTH] += log_length
+            for half_life in range(freshness.shape[1]):
+                figures[item, FRESH + half_life] += freshness[session, half_life]
+    return figures

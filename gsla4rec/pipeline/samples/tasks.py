@@ -1,5 +1,6 @@
 """The stage functions that run the kernels: Parquet in, Parquet out."""
 
+import json
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -9,14 +10,15 @@ import pyarrow.parquet as pq
 from gsla4rec.artifacts import Part
 from gsla4rec.pipeline.samples.evidence import gather_evidence
 from gsla4rec.pipeline.samples.graphs import build_graphs
-from gsla4rec.pipeline.samples.history import shared_history
+from gsla4rec.pipeline.samples.indexing import shared_history
 from gsla4rec.pipeline.samples.popularity import measure_popularity
 from gsla4rec.pipeline.samples.search import search_neighbors
 from gsla4rec.pipeline.samples.writing import write_blocks
 from gsla4rec.pipeline.store import Workspace
 from gsla4rec.ragged import Ragged
 from gsla4rec.settings.samples import Evidence, Neighbors
-from gsla4rec.signals import GROUP_SAMPLES
+from gsla4rec.signals import GROUP_SAMPLES, SCORED_GROUPS
+from gsla4rec.threads import map_in_order
 
 BLOCK_NEIGHBORS = 2**20
 KEY = ["session_id", "length"]
@@ -25,16 +27,17 @@ KEY = ["session_id", "length"]
 def write_neighbors(
     workspace: Workspace,
     prefixes: Part,
-    sessions: Sequence[Part],
+    history: Sequence[Part],
     n_items: int,
+    visible: int,
     settings: Neighbors,
 ) -> None:
-    history = shared_history(sessions, n_items)
+    """A sample sees the sessions before its own, among the `visible` first of the history."""
+    past = shared_history(workspace, history, n_items)
 
     def search(samples: pa.Table) -> pa.Table:
-        # Held-out sessions come after their whole history, so one rule serves every split.
-        before = samples["session_id"].to_numpy()
-        found = search_neighbors(history, Ragged.from_arrow(samples["prefix"]), before, settings)
+        before = samples["session_id"].to_numpy().clip(max=visible)
+        found = search_neighbors(past, Ragged.from_arrow(samples["prefix"]), before, settings)
         return _with(samples.select(KEY), {k: v.to_arrow() for k, v in found._asdict().items()})
 
     samples = pq.read_table(prefixes.path, columns=[*KEY, "prefix"])
@@ -48,17 +51,17 @@ def write_shard(
     workspace: Workspace,
     prefixes: Part,
     neighbors: Part,
-    sessions: Sequence[Part],
+    history: Sequence[Part],
     n_items: int,
     hops: int,
 ) -> None:
-    history = shared_history(sessions, n_items)
+    past = shared_history(workspace, history, n_items)
 
     def build(samples: pa.Table) -> pa.Table:
         prefix, found = map(Ragged.from_arrow, (samples["prefix"], samples["neighbor_ids"]))
         return _with(
             samples.drop_columns(["prefix", "neighbor_ids"]),
-            build_graphs(history, prefix, found, hops),
+            build_graphs(past, prefix, found, hops),
         )
 
     samples = pq.read_table(prefixes.path, columns=[*KEY, "target", "prefix", "pauses"])
@@ -77,28 +80,32 @@ def write_shard(
 def write_evidence(
     workspace: Workspace,
     prefixes: Part,
-    sessions: Sequence[Part],
+    history: Sequence[Part],
     n_items: int,
+    groups: Sequence[int],
     settings: Evidence,
 ) -> None:
-    history = shared_history(sessions, n_items)
+    past = shared_history(workspace, history, n_items)
 
     def gather(samples: pa.Table) -> pa.Table:
-        counts, columns = gather_evidence(history, Ragged.from_arrow(samples["prefix"]), settings)
+        counts, columns = gather_evidence(past, Ragged.from_arrow(samples["prefix"]), settings)
         return pa.table({name: samples[name].to_numpy().repeat(counts) for name in KEY} | columns)
 
     samples = pq.read_table(prefixes.path, columns=[*KEY, "prefix"])
+    blocks = [samples.slice(group * GROUP_SAMPLES, GROUP_SAMPLES) for group in groups]
+    is_whole = len(groups) * GROUP_SAMPLES >= len(samples)
     write_blocks(
         workspace.path("evidence", prefixes.split),
-        map(gather, _blocks(samples, GROUP_SAMPLES)),
+        map_in_order(gather, blocks or [samples[:0]], workspace.resources.threads),
         group_rows=2**26,  # a block is never cut in two
+        notes=None if is_whole else {SCORED_GROUPS: json.dumps(groups)},
     )
 
 
 def write_popularity(
-    workspace: Workspace, split: str, sessions: Sequence[Part], n_items: int
+    workspace: Workspace, split: str, history: Sequence[Part], n_items: int
 ) -> None:
-    columns = measure_popularity(shared_history(sessions, n_items))
+    columns = measure_popularity(shared_history(workspace, history, n_items))
     table = pa.table({"split": pa.repeat(split, n_items)} | columns)
     write_blocks(workspace.path("popularity", split), [table])
 

@@ -8,12 +8,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 
-def write_blocks(path: Path, blocks: Iterable[pa.Table], group_rows: int = 2**20) -> None:
+def write_blocks(
+    path: Path,
+    blocks: Iterable[pa.Table],
+    group_rows: int = 2**20,
+    notes: dict[str, str] | None = None,
+) -> None:
     blocks = iter(blocks)
     first = next(blocks)
     with pq.ParquetWriter(
         path,
-        first.schema,
+        first.schema.with_metadata(notes) if notes else first.schema,
         compression="zstd",
         compression_level=1,
         use_dictionary=["split", "jaccard.list.element"],

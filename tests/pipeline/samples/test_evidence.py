@@ -25,7 +25,7 @@ def brute_force(sessions, prefix, per_item):
     """Every signal from its definition, for sessions short enough that no reach cuts them."""
     weights = {item: (len(prefix) - at) ** -0.7 for at, item in enumerate(prefix)}
     holders = {i: [at for at, s in enumerate(sessions) if i in s][-per_item:] for i in weights}
-    freshness = History(ragged(sessions), N_ITEMS).freshness()
+    freshness = History(ragged(sessions), N_ITEMS).freshness
     signals = defaultdict(Counter)
     for at, session in enumerate(sessions):
         if not (shared := [item for item in weights if at in holders[item]]):

@@ -1,9 +1,12 @@
 import random
 
+import numpy as np
 import polars as pl
 import pytest
 
-from gsla4rec import prepare
+from gsla4rec import evaluate, prepare
+from gsla4rec.model.queries import held_out
+from gsla4rec.pipeline.demo import synthetic_clicks
 
 WHOLE = {"clean.min_item_clicks": 1, "split.test": 0, "split.valid": 0}
 
@@ -46,12 +49,20 @@ def test_a_neighbor_is_from_what_its_split_may_see(shop_artifacts):
 def test_shards_hold_every_prefix_once_and_are_shuffled_for_training(shop_artifacts):
     prefixes, shards = (shop_artifacts.scan(name).collect() for name in ("prefixes", "shards"))
     walked = shards.with_columns(prefix=pl.col("nodes").list.gather("clicks"))
-    columns, held_out = ["session_id", "length", "prefix", "target"], prefixes["split"] != "train"
+    columns, is_held_out = (
+        ["session_id", "length", "prefix", "target"],
+        prefixes["split"] != "train",
+    )
 
     assert walked.select(columns).sort(columns[:2]).equals(prefixes.select(columns))
-    assert walked.filter(held_out)["session_id"].is_sorted()
+    assert walked.filter(is_held_out)["session_id"].is_sorted()
     assert (
-        abs(walked.filter(~held_out).with_row_index().select(pl.corr("index", "session_id")).item())
+        abs(
+            walked.filter(~is_held_out)
+            .with_row_index()
+            .select(pl.corr("index", "session_id"))
+            .item()
+        )
         < 0.2
     )
 
@@ -71,3 +82,40 @@ def before_and_after(shop_rows, shop_artifacts, tmp_path_factory):
     draw = random.Random(1)
     rows = [(s, f"i{draw.randrange(40)}" if s in tested else i, t) for s, i, t in shop_rows]
     return shop_artifacts, prepare(log_of(rows), out=tmp_path_factory.mktemp("rewritten"))
+
+
+def test_an_index_of_pairs_built_in_pieces_gives_the_same_tables(
+    shop_log, shop_artifacts, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("gsla4rec.pipeline.samples.search.WORTHWHILE_WALK", 0)
+    monkeypatch.setattr("gsla4rec.pipeline.samples.search.MOST_ENTRIES", 1.5)
+    monkeypatch.setattr("gsla4rec.pipeline.samples.history.RANGE_ENTRIES", 100)
+    monkeypatch.setattr("gsla4rec.pipeline.samples.history.BLOCK_SESSIONS", 100)
+
+    paired = prepare(shop_log, out=tmp_path)
+
+    arrays = {part.table: np.load(part.path) for part in paired.index}
+    assert len(arrays["pairs_by_jaccard.entries"]) and len(arrays["long.ids"])
+    for table in paired.tables:
+        ours, plain = ([p.checksum for p in data.parts(table)] for data in (paired, shop_artifacts))
+        assert ours == plain
+
+
+def test_past_a_limit_evenly_spread_samples_get_the_evidence_they_always_had(tmp_path):
+    log, settings = synthetic_clicks(3000, 200), {"split.test": 0.5, "evidence.candidates": 4}
+    whole = list(held_out(prepare(log, out=tmp_path, settings=settings), "test"))
+
+    data = prepare(log, out=tmp_path, settings=settings | {"scored.test": 2000})
+
+    kept = list(held_out(data, "test"))
+    assert len(whole) == 5
+    for ours, theirs in zip(kept, [whole[0], whole[2]], strict=True):
+        assert ours.session_ids.equal(theirs.session_ids) and ours.targets.equal(theirs.targets)
+        assert ours.queries.samples.equal(theirs.queries.samples)
+        assert ours.queries.signals.equal(theirs.queries.signals)
+    guess = data.sql("""
+        SELECT session, 1 AS length, item, 1 AS rank FROM sessions, items
+        WHERE split = 'test' AND item_id = 1""")
+    report = evaluate(guess, data=data)
+    assert report["samples"] == 2048
+    assert f"2,048 of the {data.manifest['splits']['test']['samples']:,}" in report["notes"][-1]
