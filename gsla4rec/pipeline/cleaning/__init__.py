@@ -6,7 +6,6 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from gsla4rec.pipeline.cleaning.partitions import count_buckets, source_logs
 from gsla4rec.pipeline.cleaning.stages import Cleaned, clean_sessions
 from gsla4rec.pipeline.resources import Resources
 
@@ -20,10 +19,10 @@ __all__ = ["Cleaned", "clean_sessions", "ordered_sessions"]
 
 def ordered_sessions(events: "Events", resources: Resources) -> Iterator["pa.RecordBatch"]:
     """Every session of a log, uncleaned: `session`, and its `items` and `times` in click order."""
-    from gsla4rec.pipeline.cleaning.ordering import order_clicks, select_bucket
+    from gsla4rec.pipeline.buckets.dealing import read_bucket
+    from gsla4rec.pipeline.cleaning.ordering import order_clicks
 
-    for log in source_logs(events.parts, events.splits).values():
-        buckets = count_buckets(log)
-        for bucket in range(buckets):
-            clicks = order_clicks(select_bucket(log, bucket, buckets, resources))
+    for buckets in events.buckets.values():
+        for bucket in buckets:
+            clicks = order_clicks(read_bucket(bucket, resources))
             yield from clicks.to_sessions(clicks.items.dictionary_decode()).to_batches(50_000)

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
 from gsla4rec.artifacts import Part
 from gsla4rec.pipeline.cleaning import parquet
+from gsla4rec.pipeline.cleaning.policy import ALWAYS
+from gsla4rec.pipeline.cleaning.runs import write_run
 from gsla4rec.pipeline.store import Workspace
 from gsla4rec.ragged import offsets_of
 
@@ -62,36 +64,31 @@ class Clicks:
         lists = pa.ListArray.from_arrays(offsets, items)
         return pa.table({"session": self.sessions, "items": lists, "times": times})
 
-    def spans(self) -> pa.Table:
-        return pa.table(
-            {
-                "session": self.sessions,
-                "clicks": self.lengths,
-                "first_moment": self.starts,
-                "last_moment": self.per_session(np.maximum, self.moments),
-            }
-        )
+    def write_starts(self, workspace: Workspace) -> dict[str, Any]:
+        """What the cuts are found from: the sessions' starts, and the latest click as a note."""
+        write_run({"start": np.sort(self.starts)}, workspace.path("starts", kind="arrow"))
+        return {"latest": int(self.moments.max(initial=ALWAYS))}
 
     def write(self, workspace: Workspace) -> None:
-        clicks = {
-            "item": self.items,
-            "time": self.times,
-            "moment": self.moments,
-            "place": self.places,
-            "session_length": self.per_click(self.lengths),
+        clicks = {"code": self.items.indices, "moment": self.moments, "place": self.places}
+        if self.times.null_count or not self.times.equals(pa.array(self.moments, self.times.type)):
+            clicks["time"] = self.times
+        tables = {
+            "names": {"name": self.items.dictionary},
+            "lengths": {"session": self.sessions, "length": self.lengths},
+            "clicks": clicks,
         }
-        parquet.write(self.spans(), workspace.path("spans"))
-        parquet.write(pa.table(clicks), workspace.path("clicks"))
+        for name, columns in tables.items():
+            parquet.write(pa.table(columns), workspace.path(name))
 
     @classmethod
     def read(cls, bucket: Sequence[Part]) -> Self:
-        spans = parquet.read(bucket[0], ["session", "clicks"])
-        clicks = parquet.read(bucket[1], ["item", "time", "moment", "place"])
+        names, sessions, clicks = map(parquet.read, bucket[:3])
         return cls(
-            spans["session"].combine_chunks(),
-            spans["clicks"].to_numpy(),
-            clicks["item"].combine_chunks(),
-            clicks["time"].combine_chunks(),
+            sessions["session"],
+            sessions["length"].to_numpy(),
+            pa.DictionaryArray.from_arrays(clicks["code"], names["name"], safe=False),
+            clicks.get("time", clicks["moment"].view(pa.timestamp("ns", "UTC"))),
             clicks["moment"].to_numpy(),
             clicks["place"].to_numpy(),
         )

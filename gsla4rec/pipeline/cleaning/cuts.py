@@ -5,15 +5,14 @@ from dataclasses import asdict, dataclass
 from datetime import timedelta
 from typing import Any
 
-from duckdb import DuckDBPyConnection
+import numpy as np
 
 from gsla4rec.artifacts import Part
 from gsla4rec.errors import InputError
-from gsla4rec.pipeline.cleaning import parquet
 from gsla4rec.pipeline.cleaning.clicks import Clicks
 from gsla4rec.pipeline.cleaning.policy import ALWAYS, NEVER, Cuts, to_time
 from gsla4rec.pipeline.cleaning.rules import judge
-from gsla4rec.pipeline.engine import connect
+from gsla4rec.pipeline.cleaning.runs import least_with, map_run
 from gsla4rec.pipeline.store import Workspace
 from gsla4rec.settings.cleaning import Clean, Split
 from gsla4rec.settings.section import to_timedelta
@@ -23,24 +22,23 @@ SPARSE = 0.05
 SPARSE_AFTER_SILENCE = 0.5  # when no session starts in as long a time before it
 
 
-def surviving_spans(
+def surviving_starts(
     workspace: Workspace, bucket: Sequence[Part], clean: Clean, item_counts: Part
-) -> None:
-    """The `spans` of the sessions that pass the filters, for a recipe that filters first."""
+) -> dict[str, Any]:
+    """The starts of the sessions that pass the filters, for a recipe that filters first."""
     clicks = Clicks.read(bucket)
-    kept = clicks.filter(judge(clicks, clean, Cuts(), item_counts).kept)
-    parquet.write(kept.spans(), workspace.path("spans"))
+    return clicks.filter(judge(clicks, clean, Cuts(), item_counts).kept).write_starts(workspace)
 
 
 def find_cuts(
-    workspace: Workspace, spans: Sequence[Part], split: Split, recipe: str
+    workspace: Workspace, starts: Sequence[Part], latest: int, split: Split, recipe: str
 ) -> dict[str, Any]:
     drop_on_cut = recipe == "literature" and isinstance(split.test, str)
-    with connect(workspace.resources) as connection:
-        test = _Starts(connection, spans, before=NEVER).cut("test", split.test)
-        if split.valid_from == "random":
-            return asdict(Cuts(NEVER, test, drop_on_cut, float(split.valid), split.seed))
-        valid = _Starts(connection, spans, before=test - drop_on_cut).cut("valid", split.valid)
+    runs = [map_run(part)["start"] for part in starts]
+    test = _Starts(runs, latest, before=NEVER).cut("test", split.test)
+    if split.valid_from == "random":
+        return asdict(Cuts(NEVER, test, drop_on_cut, float(split.valid), split.seed))
+    valid = _Starts(runs, latest, before=test - drop_on_cut).cut("valid", split.valid)
     return asdict(Cuts(valid, test, drop_on_cut))
 
 
@@ -48,18 +46,19 @@ def find_cuts(
 class _Starts:
     """The sessions that start before a moment."""
 
-    connection: DuckDBPyConnection
-    spans: Sequence[Part]
+    runs: Sequence[np.ndarray]  # each bucket's starts, sorted
+    latest: int  # the log's last click
     before: int
 
     def cut(self, name: str, size: float | str) -> int:
         """The first moment of the latest period of `size`: a share of sessions, or a duration."""
-        sessions, earliest, latest = self._ask("span", before=self.before)
+        sessions = self._count(self.before)
         if not size or not sessions:
             return NEVER
+        earliest = self._nth_latest(sessions)
         if isinstance(size, str):
             duration = to_timedelta(size) // timedelta(microseconds=1) * 1000
-            end = latest + 1 if self.before == NEVER else self.before
+            end = self.latest + 1 if self.before == NEVER else self.before
             cut = max(earliest, end - duration)
         else:
             cut = self._nth_latest(size * sessions)
@@ -74,9 +73,9 @@ class _Starts:
         return cut
 
     def _refuse_sparse(self, name: str, size: str, cut: int, duration: int, sessions: int) -> None:
-        earlier = self._ask("span", before=cut)[0]
+        earlier = self._count(cut)
         held = sessions - earlier
-        follows_silence = self._ask("span", before=max(cut - duration, ALWAYS))[0] == earlier
+        follows_silence = self._count(max(cut - duration, ALWAYS)) == earlier
         # The middle 80% of the sessions set the usual rate, which strays therefore cannot move.
         early, late = self._nth_latest(0.9 * sessions), self._nth_latest(0.1 * sessions)
         usual = min(0.8 * sessions * duration / max(late - early, 1), sessions)
@@ -91,7 +90,8 @@ class _Starts:
             )
 
     def _nth_latest(self, n: float) -> int:
-        return self._ask("nth_latest_start", before=self.before, n=max(1, round(n)))[0]
+        rank = self._count(self.before) + 1 - max(1, round(n))
+        return least_with(lambda moment: self._count(moment + 1), rank)
 
-    def _ask(self, name: str, **parameters: int) -> tuple[Any, ...]:
-        return parquet.select(self.connection, name, self.spans, **parameters).fetchall()[0]
+    def _count(self, before: int) -> int:
+        return sum(int(run.searchsorted(before)) for run in self.runs)

@@ -8,14 +8,16 @@ import pyarrow as pa
 
 from gsla4rec.artifacts import SPLITS, Part
 from gsla4rec.errors import InputError
-from gsla4rec.pipeline.cleaning import parquet
+from gsla4rec.pipeline.buckets.sorting import stable_order
 from gsla4rec.pipeline.cleaning.clicks import Clicks
 from gsla4rec.pipeline.cleaning.policy import NEVER, Cuts
-from gsla4rec.pipeline.cleaning.rules import REASONS, TEST, judge, look_up
+from gsla4rec.pipeline.cleaning.rules import REASONS, TEST, judge
+from gsla4rec.pipeline.cleaning.runs import write_run
 from gsla4rec.pipeline.store import Workspace
 from gsla4rec.settings.cleaning import LONGEST_SESSION, Clean
 
-ROWS_PER_GROUP = 16_384  # small, so that a task that wants one stretch of time skips the rest
+# Not Parquet, whose footer grows with the batches and would be parsed by each task that merges.
+_COMPRESSED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 
 
 def encode_bucket(
@@ -25,8 +27,9 @@ def encode_bucket(
     cuts: Cuts,
     item_counts: Part,
     items: Part,
+    rows_per_batch: int,
 ) -> dict[str, Any]:
-    """Write one file of `kept_sessions` per split, earliest first, and count what was dropped."""
+    """Write each split's `kept_sessions` and their `keys`, earliest first, and count the rest."""
     clicks = Clicks.read(bucket)
     verdict = judge(clicks, clean, cuts, item_counts, items)
     kept = clicks.filter(verdict.kept)
@@ -38,17 +41,20 @@ def encode_bucket(
     places = np.where(verdict.fates == REASONS.index("past_cut"), NEVER, clicks.places)
     first_places = clicks.per_session(np.minimum, places)[survives]
     last_moments = kept.per_session(np.maximum, kept.moments)
-    sessions = (
-        kept.to_sessions(pa.array(look_up(kept, items, "item_id")))
-        .append_column("samples", pa.array(kept.lengths - 1, pa.int32()))
-        .append_column("last_moment", pa.array(last_moments))
-        .append_column("first_place", pa.array(first_places))
-    )
-    in_time = np.lexsort((first_places, last_moments))
+    sessions = kept.to_sessions(pa.array(verdict.item_ids[verdict.kept]))
+    in_time = stable_order(last_moments, pa.array(first_places))
     for code, split in enumerate(SPLITS):
         if len(rows := in_time[splits[in_time] == code]):
-            path = workspace.path("kept_sessions", split)
-            parquet.write(sessions.take(rows), path, ROWS_PER_GROUP)
+            keys = {
+                "last_moment": last_moments[rows],
+                "first_place": first_places[rows],
+                "samples_so_far": np.cumsum(kept.lengths[rows] - 1, dtype=np.int32),
+            }
+            write_run(keys, workspace.path("keys", split, "arrow"))
+            path = workspace.path("kept_sessions", split, "arrow")
+            with pa.ipc.new_file(path, sessions.schema, options=_COMPRESSED) as writer:
+                for first in range(0, len(rows), rows_per_batch):
+                    writer.write_table(sessions.take(rows[first : first + rows_per_batch]))
 
     fates = np.bincount(verdict.fates, minlength=len(REASONS)).tolist()
     return {
@@ -56,6 +62,7 @@ def encode_bucket(
         "clicks": {
             split: int(kept.lengths[splits == code].sum()) for code, split in enumerate(SPLITS)
         },
+        "sessions": dict(zip(SPLITS, np.bincount(splits, minlength=3).tolist(), strict=True)),
         "test_clicks": int(clicks.lengths[verdict.splits == TEST].sum()),
     }
 

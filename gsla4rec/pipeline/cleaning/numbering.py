@@ -1,17 +1,21 @@
-"""Merges the buckets in time order, numbers the sessions and cuts them into files."""
+"""Merges the buckets in time order, numbers the sessions and cuts them into files.
 
+A session's file follows from the samples before it in its split, so each task finds its own.
+"""
+
+import math
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 
 from gsla4rec.artifacts import Part
+from gsla4rec.pipeline.buckets.sorting import stable_order
 from gsla4rec.pipeline.cleaning import parquet
 from gsla4rec.pipeline.cleaning.clicks import TIME
-from gsla4rec.pipeline.cleaning.policy import ALWAYS, NEVER, Boundary
-from gsla4rec.pipeline.engine import connect
+from gsla4rec.pipeline.cleaning.runs import Run, least_with, map_run
 from gsla4rec.pipeline.store import Workspace
 
 SCHEMA = pa.schema(
@@ -25,35 +29,60 @@ SCHEMA = pa.schema(
 )
 
 
-def plan_files(workspace: Workspace, kept: Sequence[Part], samples_per_file: int) -> dict[str, Any]:
-    """The boundaries of one split's files, from before the first to the end of the last."""
-    with connect(workspace.resources) as connection:
-        ends = parquet.select(connection, "file_ends", kept, samples_per_file=samples_per_file)
-        boundaries = [Boundary(ALWAYS, ALWAYS, 0), *map(Boundary._make, ends.fetchall())]
-    if boundaries[-1].sessions < (sessions := sum(part.rows for part in kept)):
-        boundaries.append(Boundary(NEVER, NEVER, sessions))
-    return {"boundaries": boundaries}
-
-
 def write_sessions(
-    workspace: Workspace, kept: Sequence[Part], boundaries: Sequence[Boundary], first_id: int
+    workspace: Workspace,
+    kept: Sequence[Part],
+    keys: Sequence[Part],
+    rows_per_batch: int,
+    file_edges: Sequence[int],
+    first_id: int,
 ) -> None:
-    """Write the files between `boundaries`, of a split whose ids begin at `first_id`."""
-    split, after, through = kept[0].split, boundaries[0], boundaries[-1]
-    with connect(workspace.resources) as connection:
-        sessions = parquet.select(
-            connection,
-            "session_range",
-            kept,
-            after_moment=after.last_moment,
-            after_place=after.first_place,
-            through_moment=through.last_moment,
-            through_place=through.first_place,
-        ).to_arrow_table()
-    columns = {
-        "session_id": first_id + np.arange(after.sessions, through.sessions),
-        "split": pa.repeat(split, len(sessions)),
-    }
-    numbered = pa.table(columns | {name: sessions[name] for name in sessions.column_names}, SCHEMA)
-    for start, end in pairwise(boundary.sessions - after.sessions for boundary in boundaries):
-        parquet.write(numbered[start:end], workspace.path("sessions", split))
+    """Write the files between `file_edges`, in samples. The split's ids begin at `first_id`."""
+    split, runs = kept[0].split, [map_run(part) for part in keys]
+    starts, ends = _rows_before(runs, file_edges[0]), _rows_before(runs, file_edges[-1])
+    own = list(map(slice, starts, ends))
+    moments, places = (
+        np.concatenate([run[key][rows] for run, rows in zip(runs, own, strict=True)])
+        for key in ("last_moment", "first_place")
+    )
+    order = stable_order(moments, pa.array(places))
+    tables = [_read(part, rows, rows_per_batch) for part, rows in zip(kept, own, strict=True)]
+    sessions = pa.concat_tables(tables).combine_chunks()
+    del tables
+
+    samples = sessions["items"].combine_chunks().value_lengths().to_numpy()[order] - 1
+    samples_before = _samples(runs, starts) + np.cumsum(samples) - samples
+    for start, end in pairwise(np.unique(samples_before.searchsorted(file_edges))):
+        columns = {
+            "session_id": first_id + sum(starts) + np.arange(start, end),
+            "split": pa.repeat(split, end - start),
+            **{name: sessions[name].take(order[start:end]) for name in sessions.column_names},
+        }
+        parquet.write(pa.table(columns, SCHEMA), workspace.path("sessions", split))
+
+
+def _rows_before(runs: Sequence[Run], samples: int) -> list[int]:
+    """For each run, how many of its sessions have fewer than `samples` before them in the split."""
+
+    def through_moment(moment: int, side: Literal["left", "right"] = "right") -> list[int]:
+        return [int(run["last_moment"].searchsorted(moment, side)) for run in runs]
+
+    moment = least_with(lambda moment: _samples(runs, through_moment(moment)), samples)
+    tied = list(zip(runs, through_moment(moment, "left"), through_moment(moment), strict=True))
+
+    def through_place(place: int) -> list[int]:
+        return [a + int(run["first_place"][a:b].searchsorted(place, "right")) for run, a, b in tied]
+
+    return through_place(least_with(lambda place: _samples(runs, through_place(place)), samples))
+
+
+def _samples(runs: Sequence[Run], rows: Sequence[int]) -> int:
+    return sum(int(run["samples_so_far"][n - 1]) for run, n in zip(runs, rows, strict=True) if n)
+
+
+def _read(kept: Part, rows: slice, rows_per_batch: int) -> pa.Table:
+    first, skipped = divmod(rows.start, rows_per_batch)
+    with pa.memory_map(str(kept.path)) as file:
+        reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
+        batches = map(reader.get_batch, range(first, math.ceil(rows.stop / rows_per_batch)))
+        return pa.Table.from_batches(batches, reader.schema).slice(skipped, rows.stop - rows.start)

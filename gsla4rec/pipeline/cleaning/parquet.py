@@ -11,8 +11,8 @@ from duckdb import DuckDBPyConnection, DuckDBPyRelation
 from gsla4rec.artifacts import Part, patterns
 from gsla4rec.pipeline.engine import query
 
-# Numbers that lie close to the one before them.
-_RISING = {"session_id", "time", "moment", "place", "first_moment", "last_moment", "first_place"}
+# Numbers that are small, or lie close to the one before them.
+_PACKED = {"session_id", "time", "moment", "place", "code", "length"}
 
 
 def select(
@@ -24,18 +24,23 @@ def select(
     )
 
 
-def read(part: Part, columns: list[str] | None = None) -> pa.Table:
-    with pq.ParquetFile(part.path) as file:
-        return file.read(columns, use_threads=False)
+def read(part: Part, columns: list[str] | None = None) -> dict[str, pa.Array]:
+    """The columns of a file that `write` wrote, each as one array."""
+    with part.parquet() as file:
+        table = file.read(columns, use_threads=False)
+    return {
+        name: column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+        for name, column in zip(table.column_names, table.columns, strict=True)
+    }
 
 
-def write(table: pa.Table, path: Path, rows_per_group: int | None = None) -> None:
+def write(table: pa.Table, path: Path) -> None:
     pq.write_table(
         table.combine_chunks(),  # pages follow chunks, and chunks follow the thread count
         path,
-        row_group_size=rows_per_group or max(1, len(table)),
+        row_group_size=max(1, len(table)),
         compression="lz4",
-        use_dictionary=["item", "split", "session_length"],
-        column_encoding=dict.fromkeys(_RISING & set(table.column_names), "DELTA_BINARY_PACKED"),
-        write_statistics=["session_id", "split", "last_moment"],
+        use_dictionary=["split"],
+        column_encoding=dict.fromkeys(_PACKED & set(table.column_names), "DELTA_BINARY_PACKED"),
+        write_statistics=["session_id", "split"],
     )

@@ -1,22 +1,9 @@
-"""How a log is divided among tasks. A session always lies whole in one hash bucket."""
+"""The logs that a prepared folder's `events` hold."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from gsla4rec.artifacts import SPLITS, Part
-
-EVENTS_PER_BUCKET = 1_600_000
-PLACES_PER_FILE = 2**40
-
-
-@dataclass(frozen=True)
-class Log:
-    """Files of events in order. An event's place is `first_place + file × step + row`."""
-
-    files: Sequence[Part]
-    first_place: int = 0
-    places_per_file: int = PLACES_PER_FILE
+from gsla4rec.pipeline.buckets import Log
 
 
 def source_logs(parts: Sequence[Part], splits: Sequence[str | None]) -> dict[str | None, Log]:
@@ -26,18 +13,3 @@ def source_logs(parts: Sequence[Part], splits: Sequence[str | None]) -> dict[str
         for split in (None, *SPLITS)
         if split in splits
     }
-
-
-def count_buckets(log: Log) -> int:
-    return max(1, math.ceil(sum(part.rows for part in log.files) / EVENTS_PER_BUCKET))
-
-
-def stretches(log: Log) -> list[Log]:
-    """The log as runs of consecutive files, each about the size of a bucket."""
-    runs, first, rows = [], 0, 0
-    for end, part in enumerate(log.files, 1):
-        rows += part.rows
-        if rows >= EVENTS_PER_BUCKET or end == len(log.files):
-            runs.append(Log(log.files[first:end], first * PLACES_PER_FILE))
-            first, rows = end, 0
-    return runs

@@ -7,7 +7,6 @@ session's first place in the files.
 
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
 
 from gsla4rec.settings.cleaning import Clean, Split
 
@@ -30,14 +29,6 @@ class Cuts:
         if given == "valid":
             return Cuts(valid=ALWAYS)
         return Cuts(ALWAYS, ALWAYS) if given == "test" else self
-
-
-class Boundary(NamedTuple):
-    """The last session of a file, and how many its split has up to there."""
-
-    last_moment: int
-    first_place: int
-    sessions: int
 
 
 def resolve_defaults(clean: Clean, split: Split, given: set[str | None]) -> tuple[Clean, Split]:

@@ -33,6 +33,9 @@ KEPT = len(REASONS)
 class Verdict:
     splits: np.ndarray  # per session: TRAIN, VALID or TEST
     fates: np.ndarray  # per click: KEPT, or an index into REASONS
+    item_ids: (
+        np.ndarray
+    )  # per click: 0 for an item not in the vocabulary. Empty until that is known
 
     @property
     def kept(self) -> np.ndarray:
@@ -46,7 +49,13 @@ def judge(
     clicks: Clicks, clean: Clean, cuts: Cuts, item_counts: Part, items: Part | None = None
 ) -> Verdict:
     """Apply each rule once. Until the vocabulary `items` is known, no item counts as unseen."""
-    verdict = Verdict(_splits(clicks, cuts), np.full(len(clicks.places), KEPT, np.int8))
+    codes = clicks.items.indices.to_numpy()
+    item_ids = (
+        look_up(clicks, items, "item_id").astype(np.int32)[codes]
+        if items
+        else np.zeros(0, np.int32)
+    )
+    verdict = Verdict(_splits(clicks, cuts), np.full(len(codes), KEPT, np.int8), item_ids)
     period_ends = np.where(clicks.starts < cuts.valid, min(cuts.valid, cuts.test), cuts.test)
     is_test = clicks.per_click(verdict.splits == TEST)
 
@@ -54,7 +63,7 @@ def judge(
         return clicks.per_session(np.add, verdict.kept)
 
     verdict.drop("past_cut", ~is_test & (clicks.moments >= clicks.per_click(period_ends)))
-    is_rare = look_up(clicks, item_counts, "clicks") < clean.min_item_clicks
+    is_rare = (look_up(clicks, item_counts, "clicks") < clean.min_item_clicks)[codes]
     # The strict recipe has not counted the test period, so there a rare item is an unseen one.
     verdict.drop("rare_item", is_rare if clean.recipe == "literature" else is_rare & ~is_test)
     if clean.max_session_length:
@@ -62,7 +71,7 @@ def judge(
     if cuts.drop_on_cut:
         verdict.drop("on_cut", clicks.moments == cuts.test - 1)
     if items:
-        verdict.drop("unseen_item", is_test & (look_up(clicks, items, "item_id") == 0))
+        verdict.drop("unseen_item", is_test & (item_ids == 0))
     if clean.collapse_repeats:
         verdict.drop("repeat", _repeats(clicks, verdict.kept))
     verdict.drop("short_session", clicks.per_click(lengths() < clean.min_session_length))
@@ -70,10 +79,13 @@ def judge(
 
 
 def look_up(clicks: Clicks, by_item: Part, column: str) -> np.ndarray:
-    """For each click, `column` of its item's row in a table, or 0 where there is none."""
+    """For each of the bucket's distinct items, `column` of its row in a table, or else 0."""
     table = parquet.read(by_item, ["item", column])
-    rows = pc.index_in(clicks.items.dictionary, table["item"].combine_chunks())
-    return table[column].take(rows).fill_null(0).to_numpy()[clicks.items.indices.to_numpy()]
+    # The bucket's items are hashed, not the table's, which may be many more.
+    codes = pc.index_in(table["item"], clicks.items.dictionary)
+    values = np.zeros(len(clicks.items.dictionary), np.int64)
+    values[codes.drop_null().to_numpy()] = table[column].filter(codes.is_valid()).to_numpy()
+    return values
 
 
 def _splits(clicks: Clicks, cuts: Cuts) -> np.ndarray:

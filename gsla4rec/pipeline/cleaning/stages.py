@@ -1,20 +1,18 @@
 """The order of the cleaning stages, and the tasks of each.
 
 Stages that touch every click run once per bucket. Between them, small global steps find the
-cuts, the vocabulary and the boundaries of the files.
+cuts and the vocabulary.
 """
 
 import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from gsla4rec.artifacts import SPLITS, Part
 from gsla4rec.errors import InputError
-from gsla4rec.pipeline.cleaning.partitions import Log, count_buckets, source_logs, stretches
-from gsla4rec.pipeline.cleaning.policy import NEVER, Boundary, Cuts, resolve_defaults
+from gsla4rec.pipeline.cleaning.policy import NEVER, Cuts, resolve_defaults
 from gsla4rec.pipeline.store import Output, Stage, Store, parts_of
 from gsla4rec.progress import log as logger
 from gsla4rec.settings.cleaning import Clean, Split
@@ -22,28 +20,28 @@ from gsla4rec.settings.cleaning import Clean, Split
 if TYPE_CHECKING:
     from gsla4rec.pipeline.reading import Events
 
-BUCKETS_PER_SCAN = 8  # past this many, spreading the events first costs less than rescanning them
 SAMPLES_PER_FILE = 130_000
 FILES_PER_TASK = 6
+COUNTS_PER_TASK = 16
+SESSIONS_PER_BATCH = 64_000  # in all buckets together, since a task that merges reads from each
 
 
 def _stage(name: str, function: str, *queries: str) -> Stage:
-    sql = tuple(f"cleaning/{query}.sql" for query in queries)
-    return Stage(name, f"{__package__}.{function}", version=1, sql=sql)
+    sql = tuple(f"{query}.sql" for query in queries)
+    return Stage(name, f"{__package__}.{function}", version=2, sql=sql)
 
 
-SPREAD = _stage("spread", "ordering:spread_events", "bucket")
-ORDER = _stage("ordered", "ordering:order_bucket", "bucket")
-SURVIVORS = _stage("survivors", "cuts:surviving_spans")
-CUTS = _stage("cuts", "cuts:find_cuts", "span", "nth_latest_start")
-COUNT = _stage("item_counts", "vocabulary:count_items", "item_counts")
-COUNT_KEPT = _stage("kept_counts", "vocabulary:count_kept", "random_draw")
-ITEMS = _stage("items", "vocabulary:number_items", "items")
-ENCODE = _stage("kept_sessions", "encoding:encode_bucket", "random_draw")
-PLAN = _stage("boundaries", "numbering:plan_files", "file_ends")
-SESSIONS = _stage("sessions", "numbering:write_sessions", "session_range")
+ORDER = _stage("ordered", "ordering:order_bucket", "buckets/bucket")
+SURVIVORS = _stage("survivors", "cuts:surviving_starts")
+CUTS = _stage("cuts", "cuts:find_cuts")
+COUNT = _stage("counts", "vocabulary:count_items")
+ADD = _stage("item_counts", "vocabulary:add_counts", "cleaning/total_counts")
+COUNT_KEPT = _stage("kept_counts", "vocabulary:count_kept", "cleaning/random_draw")
+ITEMS = _stage("items", "vocabulary:number_items", "cleaning/items")
+ENCODE = _stage("kept_sessions", "encoding:encode_bucket", "cleaning/random_draw")
+SESSIONS = _stage("sessions", "numbering:write_sessions")
 
-Bucket = tuple[str | None, Output]  # the split that its files came as, and its ordered clicks
+Ordered = tuple[str | None, Output]  # the split that a bucket's files came as, and its clicks
 
 
 @dataclass(frozen=True)
@@ -61,12 +59,11 @@ class Cleaned:
 
 
 def clean_sessions(store: Store, events: "Events", clean: Clean, split: Split) -> Cleaned:
-    logs = source_logs(events.parts, events.splits)
-    clean, split = resolve_defaults(clean, split, set(logs))
+    clean, split = resolve_defaults(clean, split, set(events.buckets))
     _refuse_impossible(events, clean, split)
 
     earlier_tasks = len(store.used)
-    buckets = _order(store, logs, clean.recipe)
+    buckets = _order(store, events, clean.recipe)
     find = _filter_then_cut if clean.recipe == "literature" else _cut_then_count
     cuts, item_counts = find(store, buckets, clean, split)
 
@@ -77,18 +74,22 @@ def clean_sessions(store: Store, events: "Events", clean: Clean, split: Split) -
     kept_counts = store.run(
         COUNT_KEPT, [task(*bucket) for bucket in buckets if bucket[0] != "test"]
     )
-    [items] = store.run(ITEMS, [{"kept_counts": parts_of(kept_counts, "kept_counts")}])[0].parts
-    encoded = store.run(ENCODE, [task(*bucket) | {"items": items} for bucket in buckets])
+    items = _add_up(store, kept_counts, ITEMS)
+    rows_per_batch = math.ceil(SESSIONS_PER_BATCH / len(buckets))
+    encoding = {"items": items, "rows_per_batch": rows_per_batch}
+    encoded = store.run(ENCODE, [task(*bucket) | encoding for bucket in buckets])
 
     clicks, dropped = _total(encoded, "clicks"), _total(encoded, "dropped")
     read = sum(part.rows for part in events.parts)
     counts = {"read": read, "kept": clicks.total(), "dropped": dict(+dropped)}
     if read != clicks.total() + dropped.total():
         raise RuntimeError(f"Cleaning lost track of some clicks: {counts}")
-    _check_splits(clicks, counts, wanted={"valid": split.valid, "test": split.test} | dict(logs))
+    _check_splits(
+        clicks, counts, wanted={"valid": split.valid, "test": split.test} | events.buckets
+    )
 
     return Cleaned(
-        sessions=_number(store, parts_of(encoded, "kept_sessions")),
+        sessions=_number(store, encoded, rows_per_batch),
         items=items,
         item_counts=item_counts,
         clean=clean,
@@ -101,32 +102,14 @@ def clean_sessions(store: Store, events: "Events", clean: Clean, split: Split) -
     )
 
 
-def _order(store: Store, logs: dict[str | None, Log], recipe: str) -> list[Bucket]:
-    planned = [(given, task) for given, log in logs.items() for task in _bucket_tasks(store, log)]
-    outputs = store.run(ORDER, [task | {"recipe": recipe} for _, task in planned])
+def _order(store: Store, events: "Events", recipe: str) -> list[Ordered]:
+    planned = [(given, bucket) for given, buckets in events.buckets.items() for bucket in buckets]
+    outputs = store.run(ORDER, [{"bucket": bucket, "recipe": recipe} for _, bucket in planned])
     return [(given, output) for (given, _), output in zip(planned, outputs, strict=True)]
 
 
-def _bucket_tasks(store: Store, log: Log) -> list[dict[str, Any]]:
-    buckets, scanned = count_buckets(log), [log]
-    # DuckDB's hash may differ between versions, whose buckets must therefore never be mixed.
-    engine = import_module("duckdb").__version__ if buckets > 1 else None
-    if (groups := math.ceil(buckets / BUCKETS_PER_SCAN)) > 1:
-        buckets += -buckets % groups  # so that bucket b lies wholly in group b mod groups
-        tasks = [{"log": stretch, "groups": groups, "engine": engine} for stretch in stretches(log)]
-        spread = store.run(SPREAD, tasks)
-        scanned = [
-            Log([output.parts[group] for output in spread], places_per_file=0)
-            for group in range(groups)
-        ]
-    return [
-        {"log": scanned[bucket % groups], "bucket": bucket, "buckets": buckets, "engine": engine}
-        for bucket in range(buckets)
-    ]
-
-
 def _cut_then_count(
-    store: Store, buckets: Sequence[Bucket], clean: Clean, split: Split
+    store: Store, buckets: Sequence[Ordered], clean: Clean, split: Split
 ) -> tuple[Cuts, Part]:
     """The strict recipe: nothing after the test cut is counted."""
     uncut = [bucket for given, bucket in buckets if given in (None, "train")]
@@ -136,7 +119,7 @@ def _cut_then_count(
 
 
 def _filter_then_cut(
-    store: Store, buckets: Sequence[Bucket], clean: Clean, split: Split
+    store: Store, buckets: Sequence[Ordered], clean: Clean, split: Split
 ) -> tuple[Cuts, Part]:
     """The literature recipe: the whole log is filtered, and what remains sets the cut."""
     ordered = [bucket for _, bucket in buckets]
@@ -146,25 +129,42 @@ def _filter_then_cut(
 
 
 def _cut(store: Store, outputs: Sequence[Output], clean: Clean, split: Split) -> Cuts:
-    task = {"spans": parts_of(outputs, "spans"), "split": split, "recipe": clean.recipe}
+    task = {
+        "starts": parts_of(outputs, "starts"),
+        "latest": max(output.notes["latest"] for output in outputs),
+        "split": split,
+        "recipe": clean.recipe,
+    }
     return Cuts(**store.run(CUTS, [task])[0].notes)
 
 
 def _count(store: Store, ordered: Sequence[Output], before: int, min_session_length: int) -> Part:
-    task = {"before": before, "min_session_length": min_session_length}
-    return store.run(COUNT, [task | {"clicks": parts_of(ordered, "clicks")}])[0].parts[0]
+    rule = {"before": before, "min_session_length": min_session_length}
+    return _add_up(store, store.run(COUNT, [rule | {"bucket": one.parts} for one in ordered]), ADD)
 
 
-def _number(store: Store, kept: Sequence[Part]) -> list[Part]:
-    by_split = [files for split in SPLITS if (files := [p for p in kept if p.split == split])]
-    plans = store.run(PLAN, [{"kept": f, "samples_per_file": SAMPLES_PER_FILE} for f in by_split])
+def _add_up(store: Store, outputs: Sequence[Output], last: Stage) -> Part:
+    """Sum the buckets' counts of items in rounds, until the stage `last` can take them all."""
+    while len(counts := parts_of(outputs, "item_counts")) > COUNTS_PER_TASK:
+        firsts = range(0, len(counts), COUNTS_PER_TASK)
+        outputs = store.run(ADD, [{"counts": counts[at : at + COUNTS_PER_TASK]} for at in firsts])
+    return store.run(last, [{"counts": counts}])[0].parts[0]
+
+
+def _number(store: Store, encoded: Sequence[Output], rows_per_batch: int) -> list[Part]:
+    clicks, sessions = _total(encoded, "clicks"), _total(encoded, "sessions")
     tasks, first_id = [], 0
-    for files, plan in zip(by_split, plans, strict=True):
-        boundaries = [Boundary(*boundary) for boundary in plan.notes["boundaries"]]
-        for first in range(0, len(boundaries) - 1, FILES_PER_TASK):
-            stretch = boundaries[first : first + FILES_PER_TASK + 1]
-            tasks.append({"kept": files, "boundaries": stretch, "first_id": first_id})
-        first_id += boundaries[-1].sessions
+    for split in SPLITS:
+        shared = {
+            "kept": [part for part in parts_of(encoded, "kept_sessions") if part.split == split],
+            "keys": [part for part in parts_of(encoded, "keys") if part.split == split],
+            "rows_per_batch": rows_per_batch,
+            "first_id": first_id,
+        }
+        edges = range(0, clicks[split] - sessions[split] + SAMPLES_PER_FILE, SAMPLES_PER_FILE)
+        for first in range(0, len(edges) - 1, FILES_PER_TASK):
+            tasks.append(shared | {"file_edges": list(edges[first : first + FILES_PER_TASK + 1])})
+        first_id += sessions[split]
     return parts_of(store.run(SESSIONS, tasks), "sessions")
 
 

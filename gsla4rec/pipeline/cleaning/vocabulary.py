@@ -19,18 +19,12 @@ MOST_ITEMS = 20_000_000
 
 
 def count_items(
-    workspace: Workspace, clicks: Sequence[Part], before: int, min_session_length: int
+    workspace: Workspace, bucket: Sequence[Part], before: int, min_session_length: int
 ) -> None:
-    with connect(workspace.resources) as connection:
-        counts = parquet.select(
-            connection, "item_counts", clicks, before=before, min_session_length=min_session_length
-        ).to_arrow_table()
-    if len(counts) > MOST_ITEMS:
-        raise InputError(
-            f"The log has {len(counts):,} distinct items, and the limit is {MOST_ITEMS:,}. Check "
-            "that --item names the item's id and not the event's, or narrow the log with --where."
-        )
-    parquet.write(counts, workspace.path("item_counts"))
+    """Each item's clicks in one bucket that count towards `clean.min_item_clicks`."""
+    clicks = Clicks.read(bucket)
+    is_long = clicks.per_click(clicks.lengths >= min_session_length)
+    _write_counts(workspace, clicks, is_long & (clicks.moments < before))
 
 
 def count_kept(
@@ -39,14 +33,29 @@ def count_kept(
     """Each item's clicks in the training and validation sessions that one bucket keeps."""
     clicks = Clicks.read(bucket)
     verdict = judge(clicks, clean, cuts, item_counts)
-    counted = verdict.kept & clicks.per_click(verdict.splits != TEST)
+    _write_counts(workspace, clicks, verdict.kept & clicks.per_click(verdict.splits != TEST))
+
+
+def add_counts(workspace: Workspace, counts: Sequence[Part]) -> None:
+    with connect(workspace.resources) as connection:
+        totals = parquet.select(connection, "total_counts", counts).to_arrow_table()
+    if len(totals) > MOST_ITEMS:
+        raise InputError(
+            f"The log has at least {len(totals):,} distinct items, and the limit is "
+            f"{MOST_ITEMS:,}. Check that --item names the item's id and not the event's, or "
+            "narrow the log with --where."
+        )
+    parquet.write(totals, workspace.path("item_counts"))
+
+
+def number_items(workspace: Workspace, counts: Sequence[Part]) -> None:
+    with connect(workspace.resources) as connection:
+        items = parquet.select(connection, "items", counts).to_arrow_table()
+    parquet.write(items, workspace.path("items"))
+
+
+def _write_counts(workspace: Workspace, clicks: Clicks, counted: np.ndarray) -> None:
     counts = np.bincount(clicks.items.indices.to_numpy()[counted])
     seen = np.flatnonzero(counts)
     table = pa.table({"item": clicks.items.dictionary.take(seen), "clicks": counts[seen]})
-    parquet.write(table, workspace.path("kept_counts"))
-
-
-def number_items(workspace: Workspace, kept_counts: Sequence[Part]) -> None:
-    with connect(workspace.resources) as connection:
-        items = parquet.select(connection, "items", kept_counts).to_arrow_table()
-    parquet.write(items, workspace.path("items"))
+    parquet.write(table, workspace.path("item_counts"))

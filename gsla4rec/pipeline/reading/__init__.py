@@ -2,7 +2,8 @@
 
     inputs → formats/ → lists → roles, expressions → ids, times → convert → gaps
 
-`stage` runs `convert` once for each input. What it imports loads no engine.
+`stage` runs `convert` once for each input, or for each portion of a large one. What it imports
+loads no engine.
 """
 
 from gsla4rec.pipeline.reading.stage import Events, read_events

@@ -17,6 +17,8 @@ from gsla4rec.pipeline.reading.schemas import EVENTS, ORDER, REJECTS, TIME
 from gsla4rec.pipeline.reading.times import Times, read_order, read_times
 from gsla4rec.settings.source import Source
 
+_NO_REJECTS = REJECTS.empty_table()
+
 
 @dataclass(frozen=True)
 class Clicks:
@@ -74,7 +76,7 @@ class ClickReader:
 
         events = pa.table([session, item, time.values, order.values], names=EVENTS.names[:-1])
         bad = np.logical_or.reduce(list(faults.values()))
-        rejects = REJECTS.empty_table()
+        rejects = _NO_REJECTS
         if bad.any() or rows.malformed:
             reasons = np.select([fault[bad] for fault in faults.values()], list(faults), "")
             dropped.update(reasons.tolist())

@@ -1,6 +1,8 @@
-"""The task that turns one input into parts of `events` and `rejects`."""
+"""The tasks that turn an input into parts of `events` and `rejects`."""
 
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +12,7 @@ import pyarrow.parquet as pq
 from gsla4rec.errors import InputError
 from gsla4rec.pipeline.reading.clicks import ClickReader, Clicks
 from gsla4rec.pipeline.reading.formats import open_log
-from gsla4rec.pipeline.reading.formats.log import Log
+from gsla4rec.pipeline.reading.formats.log import Log, Portion
 from gsla4rec.pipeline.reading.ids import look_like_floats, to_text
 from gsla4rec.pipeline.reading.inputs import Input
 from gsla4rec.pipeline.reading.roles import choose_roles
@@ -20,17 +22,29 @@ from gsla4rec.settings.source import Source
 from gsla4rec.threads import map_in_order
 
 
-def convert_input(workspace: Workspace, file: Input, source: Source) -> dict[str, Any]:
+def divide_input(workspace: Workspace, file: Input, source: Source) -> dict[str, Any]:
+    with _reading(file):
+        return {"portions": open_log(file.path, source).portions()}
+
+
+def convert_input(
+    workspace: Workspace, file: Input, source: Source, portion: Portion
+) -> dict[str, Any]:
+    with _reading(file):
+        return _convert(workspace, file, source, portion)
+
+
+@contextmanager
+def _reading(file: Input) -> Iterator[None]:
     try:
-        notes = _convert(workspace, file, source)
+        yield
         if file.has_changed():
             raise InputError("It changed while it was read. Run again once it is complete.")
     except InputError as error:
         raise InputError(f"{file.label}: {error}") from None
-    return notes
 
 
-def _convert(workspace: Workspace, file: Input, source: Source) -> dict[str, Any]:
+def _convert(workspace: Workspace, file: Input, source: Source, portion: Portion) -> dict[str, Any]:
     log = open_log(file.path, source)
     roles = choose_roles(log.schema, source, lambda: _first_row(log))
     reader = ClickReader(file.name, roles, source)
@@ -41,10 +55,10 @@ def _convert(workspace: Workspace, file: Input, source: Source) -> dict[str, Any
         write_events(clicks.events, job[1])
         return clicks
 
-    jobs = ((piece, workspace.path("events")) for piece in log.pieces(columns))
+    jobs = ((piece, workspace.path("events")) for piece in log.pieces(columns, portion))
     read, dropped, day_order = 0, Counter[str](), dict[str, str]()
     rejected, first_reject, float_ids = 0, None, dict[str, bool]()
-    for clicks in map_in_order(convert_piece, jobs, workspace.resources.threads):
+    for clicks in map_in_order(convert_piece, jobs, workspace.resources.workers):
         read += clicks.read
         dropped += clicks.dropped
         day_order = clicks.day_order | day_order

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from gsla4rec.errors import InputError
 from gsla4rec.pipeline.reading.database import select
 
+_EMPTY = pa.scalar("")
 _SPREADSHEET_NUMBER = r"^\d([.,]\d{1,5})?E\+\d\d$"
 
 
@@ -23,7 +24,7 @@ def to_ids(column: pa.Array, role: str) -> pa.Array:
     if pa.types.is_floating(column.type):
         column = _whole_numbers(column, role)
     text = to_text(column)
-    blank = pc.or_(pc.equal(text, ""), pc.utf8_is_space(text))
+    blank = pc.or_(pc.equal(text, _EMPTY), pc.utf8_is_space(text))
     return pc.if_else(blank, None, text) if blank.true_count else text
 
 

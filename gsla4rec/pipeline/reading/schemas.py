@@ -17,6 +17,7 @@ REJECTS = pa.schema(
     {"file": pa.string(), "line": pa.int64()}
     | dict.fromkeys(["reason", "session", "item", "time", "order", "text"], pa.string())
 )
+_REPEATING = ["session", "item", "order"]
 
 
 def write_events(events: pa.Table, path: Path) -> None:
@@ -24,10 +25,10 @@ def write_events(events: pa.Table, path: Path) -> None:
         events.combine_chunks(),
         path,
         row_group_size=1 << 17,
-        compression="snappy",
-        use_dictionary=False,
+        compression=dict.fromkeys(_REPEATING, "lz4"),
+        use_dictionary=_REPEATING,
         write_statistics=["time"],
-        column_encoding={"row": "DELTA_BINARY_PACKED"},
+        column_encoding=dict.fromkeys(["time", "row"], "DELTA_BINARY_PACKED"),
         store_schema=False,
     )
 

@@ -4,11 +4,14 @@ import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from gsla4rec.artifacts import Part
 from gsla4rec.errors import InputError
+from gsla4rec.pipeline.buckets import Bucket, Log, hands_of, make_buckets
 from gsla4rec.pipeline.reading import checks
 from gsla4rec.pipeline.reading.inputs import Input, find_inputs
 from gsla4rec.pipeline.reading.time_formats import MONTH_FIRST, check_time_format, settle_day_order
@@ -17,30 +20,29 @@ from gsla4rec.progress import log
 from gsla4rec.settings.source import PATH_KEYS, Source
 
 _QUERIES = ("json_records", "json_structure", "patterned_times", "text_lists", "times")
+DIVIDE = Stage("portions", "gsla4rec.pipeline.reading.convert:divide_input", version=1)
 CONVERT = Stage(
     "events",
     "gsla4rec.pipeline.reading.convert:convert_input",
-    version=3,
+    version=4,
     sql=tuple(f"reading/{name}.sql" for name in _QUERIES),
 )
-CUT_SESSIONS = Stage(
-    "events",
-    "gsla4rec.pipeline.reading.gaps:cut_sessions",
-    version=1,
-    sql=("reading/cut_sessions.sql",),
-)
+NUMBER_SESSIONS = Stage("pauses", "gsla4rec.pipeline.reading.gaps:number_sessions", version=1)
+NAME_SESSIONS = Stage("events", "gsla4rec.pipeline.reading.gaps:name_sessions", version=2)
 NO_REJECTS = Stage("rejects", "gsla4rec.pipeline.reading.schemas:write_no_rejects", version=1)
 
 ROLES = ("session", "user", "item", "time", "order")
+LARGE_BYTES = 64 << 20  # a larger file is divided among tasks, where its format allows
 
 
 @dataclass(frozen=True)
 class Events:
     """A log, read. A click's place in the files is (its part's index in `parts`, its `row`)."""
 
-    outputs: list[Output]
+    outputs: list[Output]  # of every task, with only the parts of `rejects`
     parts: list[Part]
     splits: list[str | None]  # of each part, for files already split
+    buckets: dict[str | None, list[Bucket]]  # by those splits
     inputs: list[dict[str, Any]]
     columns: dict[str, str | None]  # role: the column or expression that fills it
     counts: dict[str, Any]
@@ -60,6 +62,7 @@ def read_events(store: Store, source: Source, frames: Sequence[Any] = ()) -> Eve
 
 
 def _read(store: Store, source: Source, inputs: list[Input]) -> Events:
+    earlier_tasks = len(store.used)
     converted = _convert(store, source, inputs)
     checks.check_same_columns(converted)
     checks.check_same_id_spelling(converted)
@@ -67,18 +70,19 @@ def _read(store: Store, source: Source, inputs: list[Input]) -> Events:
     checks.check_no_copies(converted)
 
     chosen = converted[inputs[0]].notes["columns"]
-    outputs = list(converted.values())
     by_split = {
         split: parts_of([converted[file] for file in inputs if file.split == split], "events")
         for split in dict.fromkeys(file.split for file in inputs)
     }
     if "user" in chosen:
-        tasks = [{"parts": p, "gap": source.gap, "split": s} for s, p in by_split.items()]
-        cut = store.run(CUT_SESSIONS, tasks)
-        by_split = {split: output.parts for split, output in zip(by_split, cut, strict=True)}
-        outputs = [replace(output, parts=parts_of([output], "rejects")) for output in outputs] + cut
-    if not parts_of(outputs, "rejects"):
-        outputs += store.run(NO_REJECTS, [{}])
+        by_split = {s: _cut_sessions(store, parts, source.gap, s) for s, parts in by_split.items()}
+    columns = ("session", "item", *(role for role in ("time", "order") if role in chosen))
+    buckets = {s: make_buckets(store, Log(parts, columns)) for s, parts in by_split.items()}
+    rejects = set(parts_of(converted.values(), "rejects") or store.run(NO_REJECTS, [{}])[0].parts)
+    outputs = [
+        replace(output, parts=[part for part in output.parts if part in rejects])
+        for output in list(store.used.values())[earlier_tasks:]
+    ]
 
     parts = [part for parts in by_split.values() for part in parts]
     notes = [output.notes for output in converted.values()]
@@ -92,6 +96,7 @@ def _read(store: Store, source: Source, inputs: list[Input]) -> Events:
         outputs=outputs,
         parts=parts,
         splits=[split for split, parts in by_split.items() for _ in parts],
+        buckets=buckets,
         inputs=[
             {"path": file.label, "size": file.size, "checksum": file.checksum, "rows": note["read"]}
             for file, note in zip(inputs, notes, strict=True)
@@ -109,10 +114,20 @@ def _convert(store: Store, source: Source, inputs: list[Input]) -> dict[Input, O
     # Settings that do not change how one file is read stay out of its key.
     unused = (*PATH_KEYS, "gap", "max_rejected", "download")
     per_file = replace(source, **{key: getattr(Source, key) for key in unused})
+    large = [file for file in inputs if file.size > LARGE_BYTES]
+    divided = store.run(DIVIDE, [{"file": file, "source": per_file} for file in large])
+    portions = dict.fromkeys(inputs, (None,)) | {
+        file: output.notes["portions"] for file, output in zip(large, divided, strict=True)
+    }
 
     def run(files: list[Input], settings: Source) -> dict[Input, Output]:
-        tasks = [{"file": file, "source": settings} for file in files]
-        return dict(zip(files, store.run(CONVERT, tasks), strict=True))
+        tasks = [
+            {"file": file, "source": settings, "portion": portion}
+            for file in files
+            for portion in portions[file]
+        ]
+        outputs = iter(store.run(CONVERT, tasks))
+        return {file: reduce(_join, islice(outputs, len(portions[file]))) for file in files}
 
     # 01/02/2024 is read day first until the whole log has shown which order it has.
     outputs = run(inputs, per_file)
@@ -125,3 +140,28 @@ def _convert(store: Store, source: Source, inputs: list[Input]) -> dict[Input, O
     if source.time_format or settle_day_order(examples) != MONTH_FIRST:
         return outputs
     return outputs | run(dated, replace(per_file, time_format=MONTH_FIRST))
+
+
+def _join(first: Output, second: Output) -> Output:
+    """Two successive portions of a file, as if one task had read both."""
+    ours, theirs = first.notes, second.notes
+    notes = ours | {
+        "dropped": Counter(ours["dropped"]) + Counter(theirs["dropped"]),
+        "day_order": theirs["day_order"] | ours["day_order"],
+        **{count: ours[count] + theirs[count] for count in ("read", "rejected")},
+        **{example: ours[example] or theirs[example] for example in ("first_reject", "float_ids")},
+    }
+    return replace(first, parts=first.parts + second.parts, notes=notes)
+
+
+def _cut_sessions(store: Store, parts: list[Part], gap: str, split: str | None) -> list[Part]:
+    """`parts` hold a user in `session`. Their clicks come out in the same order."""
+    users = Log(parts, ("session", "time"))
+    stretches = users.stretches()
+    cut = {"gap": gap, "first_places": [stretch.first_place for stretch in stretches]}
+    numbered = store.run(NUMBER_SESSIONS, [cut | {"bucket": b} for b in make_buckets(store, users)])
+    tasks = [
+        {"parts": stretch.files, "numbers": hand, "split": split}
+        for stretch, hand in zip(stretches, hands_of(numbered, len(stretches)), strict=True)
+    ]
+    return parts_of(store.run(NAME_SESSIONS, tasks), "events")

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import duckdb
 import numpy as np
@@ -22,6 +23,7 @@ from gsla4rec.pipeline.reading.time_formats import (
 )
 
 _DAY_ORDERS = (DAY_FIRST, MONTH_FIRST, EITHER)
+_UNIT_SIZES, _UNIT_LIMITS = np.array(list(UNITS.values())), np.array([10**11, 10**14, 10**17])
 _SPREADSHEET_1970 = 25_569
 _COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 
@@ -119,13 +121,19 @@ def _from_numbers(
         unit = np.int64(UNITS[time_format])
     elif pattern := _calendar_pattern(column):
         return _from_pattern(column, pattern)
-    else:
-        unit = np.array(list(UNITS.values()))[np.searchsorted([1e11, 1e14, 1e17], size, "right")]
-    nanoseconds = whole * unit + (0 if billionths is None else billionths * unit // 10**9)
+    elif (unit := _unit_of(size.min())) != _unit_of(size.max()):
+        unit = _unit_of(size)
+    nanoseconds = whole * unit
+    if billionths is not None:
+        nanoseconds += billionths * unit // 10**9
     unreadable = size >= np.iinfo(np.int64).max // unit
     if column.null_count:
         unreadable |= column.is_null().to_numpy(zero_copy_only=False)
     return pa.array(nanoseconds, TIME, mask=unreadable if unreadable.any() else None)
+
+
+def _unit_of(size: Any) -> Any:
+    return _UNIT_SIZES[_UNIT_LIMITS.searchsorted(size, "right")]
 
 
 def _calendar_pattern(numbers: pa.Array) -> str | None:

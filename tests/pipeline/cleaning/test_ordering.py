@@ -1,8 +1,10 @@
 from datetime import UTC, datetime
 
 import pyarrow as pa
+import pytest
 
-from gsla4rec.pipeline.cleaning import ordered_sessions, partitions
+from gsla4rec.pipeline import buckets
+from gsla4rec.pipeline.cleaning import ordered_sessions
 from gsla4rec.pipeline.reading import read_events
 from gsla4rec.pipeline.store import open_store
 from gsla4rec.settings.source import Source
@@ -58,8 +60,12 @@ def test_a_log_with_no_time_is_ordered_by_first_place_and_never_cut_inside_a_ses
     assert [row["times"] for row in result.rows] == [None, None]
 
 
-def test_ordered_sessions_gives_every_session_uncleaned(write_log, tmp_path, monkeypatch):
-    monkeypatch.setattr(partitions, "EVENTS_PER_BUCKET", 1)  # some buckets are empty
+@pytest.mark.parametrize("most_scans", [1, 4])
+def test_ordered_sessions_gives_every_session_uncleaned(
+    write_log, tmp_path, monkeypatch, most_scans
+):
+    monkeypatch.setattr(buckets, "MOST_SCANS", most_scans)
+    monkeypatch.setattr(buckets, "EVENTS_PER_BUCKET", 1)  # some buckets are empty
     log = write_log([("s", "b", 1), ("single", "x", 0), ("s", "a", 0), ("s", "b", 2)])
     with open_store(tmp_path) as store:
         events = read_events(store, Source(path=(str(log),)))

@@ -2,7 +2,8 @@ import pytest
 
 from gsla4rec.catalog import resolve_sources
 from gsla4rec.errors import InputError
-from gsla4rec.pipeline.cleaning import partitions, stages
+from gsla4rec.pipeline import buckets
+from gsla4rec.pipeline.cleaning import stages
 
 EPOCH = 1_700_000_000
 
@@ -57,17 +58,22 @@ def test_a_file_ends_with_the_session_that_fills_it(clean, small_files):
     assert [part.rows for part in clean(rows).cleaned.sessions] == [2, 1, 2, 1]
 
 
-@pytest.mark.parametrize(("recipe", "columns"), [("strict", 3), ("strict", 2), ("literature", 3)])
+@pytest.mark.parametrize(
+    ("recipe", "columns", "most_scans"),
+    [("strict", 3, 1), ("strict", 3, 99), ("strict", 2, 1), ("literature", 3, 1)],
+)
 def test_the_bytes_do_not_depend_on_partitions_threads_or_memory(
-    clean, write_log, rows, tmp_path, small_files, monkeypatch, recipe, columns
+    clean, write_log, rows, tmp_path, small_files, monkeypatch, recipe, columns, most_scans
 ):
     for day, start in enumerate(range(0, len(rows), 250)):
         write_log([row[:columns] for row in rows[start : start + 250]], f"{day}.csv", tmp_path)
     whole = clean(tmp_path, {"clean.recipe": recipe}, base={}, threads=1)
     assert len(whole.cleaned.sessions) > 6
 
-    monkeypatch.setattr(partitions, "EVENTS_PER_BUCKET", 300)
-    monkeypatch.setattr(stages, "BUCKETS_PER_SCAN", 3)
+    monkeypatch.setattr(buckets, "EVENTS_PER_BUCKET", 300)
+    monkeypatch.setattr(buckets, "MOST_SCANS", most_scans)
+    monkeypatch.setattr(stages, "COUNTS_PER_TASK", 2)
+    monkeypatch.setattr(stages, "SESSIONS_PER_BATCH", 30)
     spread = clean(tmp_path, {"clean.recipe": recipe}, base={}, threads=3, memory_limit="1GB")
     assert len(spread.cleaned.outputs) > len(whole.cleaned.outputs) + 15
     assert spread.checksums() == whole.checksums()

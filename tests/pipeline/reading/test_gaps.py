@@ -1,3 +1,11 @@
+import random
+from itertools import pairwise
+
+import pytest
+
+from gsla4rec.pipeline import buckets
+
+
 def test_a_longer_pause_starts_a_session_even_across_files(read, write):
     write("logs/1.csv", "user,item,time\nu,a,2024-01-01 23:50\nv,b,2024-01-01 23:55\n")
     write("logs/2.csv", "user,item,time\nu,d,2024-01-02 00:50:01\nu,c,2024-01-02 00:20\n")
@@ -26,3 +34,28 @@ def test_a_log_with_no_clicks_still_has_a_part(read):
 def test_an_output_folder_named_like_a_glob_is_not_taken_for_its_twin(read):
     for out in ("out-1", "out-?"):
         assert read("user,item,time\nu,a,1\n", out=out).clicks == [("u#1", "a")]
+
+
+@pytest.mark.parametrize("most_scans", [1, 99])
+def test_users_are_cut_alike_in_any_number_of_buckets(read, write, monkeypatch, most_scans):
+    rng = random.Random(0)
+    rows = [(f"u{rng.randrange(9)}", n, rng.randrange(60) * 600) for n in range(150)]
+    for day in range(5):
+        lines = [",".join(map(str, row)) for row in rows[day * 30 :][:30]]
+        write(f"logs/{day}.csv", "\n".join(["user,item,time", *lines]))
+
+    def session(user, time):
+        times = sorted(t for u, _, t in rows if u == user and t <= time)
+        return f"{user}#{1 + sum(b - a > 1800 for a, b in pairwise(times))}"
+
+    whole = read(path="logs", time_format="s")
+    assert whole.clicks == [(session(user, time), str(item)) for user, item, time in rows]
+    monkeypatch.setattr(buckets, "EVENTS_PER_BUCKET", 15)  # more buckets than users
+    monkeypatch.setattr(buckets, "MOST_SCANS", most_scans)
+    divided = read(path="logs", time_format="s", out="divided")
+    assert [p.checksum for p in divided.events.parts] == [p.checksum for p in whole.events.parts]
+
+
+def test_a_pause_of_centuries_starts_a_session(read):
+    log = "user,item,time\nu,a,1700-01-01\nu,b,2200-01-01\n"
+    assert read(log).clicks == [("u#1", "a"), ("u#2", "b")]

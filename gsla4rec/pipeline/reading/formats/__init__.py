@@ -9,7 +9,7 @@ from gsla4rec.pipeline.reading.formats.json_lines import JsonLog
 from gsla4rec.pipeline.reading.formats.log import Log
 from gsla4rec.pipeline.reading.formats.parquet import ParquetLog
 from gsla4rec.pipeline.reading.formats.pickled import PickledLog
-from gsla4rec.pipeline.reading.formats.text import blocks_of
+from gsla4rec.pipeline.reading.formats.text import TextFile
 from gsla4rec.settings.source import Source
 
 _PICKLE = re.compile(rb"\x80[\x02-\x05]|\(+lp\d+\n")
@@ -33,7 +33,7 @@ def open_log(path: Path, source: Source) -> Log:
     for magic, advice in _UNSUPPORTED.items():
         if start.startswith(magic):
             raise InputError(f"This is {advice}.")
-    first, blocks = blocks_of(path, source.encoding)
-    if _JSON.match(first.data) or {".jsonl", ".ndjson"} & {s.lower() for s in path.suffixes}:
-        return JsonLog(first, blocks)
-    return DelimitedLog(first, blocks, source)
+    text = TextFile(path, source.encoding)
+    if _JSON.match(text.first.data) or {".jsonl", ".ndjson"} & {s.lower() for s in path.suffixes}:
+        return JsonLog(text)
+    return DelimitedLog(text, source)

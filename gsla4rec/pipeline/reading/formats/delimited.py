@@ -11,23 +11,25 @@ import pyarrow.csv as arrow_csv
 
 from gsla4rec.errors import InputError
 from gsla4rec.pipeline.reading.formats.header import find_header
-from gsla4rec.pipeline.reading.formats.log import Rows
-from gsla4rec.pipeline.reading.formats.text import MAX_LINE_BYTES, Block
+from gsla4rec.pipeline.reading.formats.log import Portion, Rows
+from gsla4rec.pipeline.reading.formats.text import MAX_LINE_BYTES, Block, TextFile
 from gsla4rec.settings.source import Source
 
 _PADDING = " \t\0\N{NO-BREAK SPACE}"
 
 
 class DelimitedLog:
-    def __init__(self, first: Block, rest: Iterator[Block], source: Source) -> None:
+    def __init__(self, text: TextFile, source: Source) -> None:
+        self._text, first = text, text.first
         self._header = header = find_header(first.data, source)
         self._first = Block(first.data[header.size :], 1 + header.lines, first.lines - header.lines)
-        self._rest = rest
         self.schema = pa.schema([(name, pa.string()) for name in header.names])
 
-    def pieces(self, columns: list[str]) -> Iterator[Block]:
-        yield self._first
-        yield from self._rest
+    def portions(self) -> list[Portion]:
+        return self._text.portions()
+
+    def pieces(self, columns: list[str], portion: Portion = None) -> Iterator[Block]:
+        return self._text.blocks(self._first, portion)
 
     def parse(self, piece: Block, columns: list[str]) -> Rows:
         return self._parse_regular(piece, columns) or self._parse_by_line(piece, columns)

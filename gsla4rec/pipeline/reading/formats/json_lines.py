@@ -12,13 +12,13 @@ import pyarrow.compute as pc
 from gsla4rec.errors import InputError
 from gsla4rec.pipeline.engine import query
 from gsla4rec.pipeline.reading.database import select
-from gsla4rec.pipeline.reading.formats.log import Rows
-from gsla4rec.pipeline.reading.formats.text import Block
+from gsla4rec.pipeline.reading.formats.log import Portion, Rows
+from gsla4rec.pipeline.reading.formats.text import Block, TextFile
 
 
 class JsonLog:
-    def __init__(self, first: Block, rest: Iterator[Block]) -> None:
-        self._first, self._rest = _array_as_lines(first), rest
+    def __init__(self, text: TextFile) -> None:
+        self._text, self._first = text, _array_as_lines(text.first)
         found = select(query("reading/json_structure.sql"), _lines(self._first))[0][0].as_py()
         self._structure = _with_text_leaves(json.loads(found or "{}"))
         if not isinstance(self._structure, dict):
@@ -28,9 +28,11 @@ class JsonLog:
         empty = self.parse(Block(b"", 1, 0), list(self._structure))
         self.schema = empty.table.schema
 
-    def pieces(self, columns: list[str]) -> Iterator[Block]:
-        yield self._first
-        yield from self._rest
+    def portions(self) -> list[Portion]:
+        return self._text.portions()
+
+    def pieces(self, columns: list[str], portion: Portion = None) -> Iterator[Block]:
+        return self._text.blocks(self._first, portion)
 
     def parse(self, piece: Block, columns: list[str]) -> Rows:
         lines = _lines(piece)

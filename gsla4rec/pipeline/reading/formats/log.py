@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from gsla4rec.errors import InputError
 
-PIECE_ROWS = 1 << 19
+# Which pieces of a file one task reads, in the format's own terms. None stands for all.
+Portion = list[Any] | None
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,10 @@ class Rows:
 class Log(Protocol):
     schema: pa.Schema
 
-    def pieces(self, columns: list[str]) -> Iterator[Any]:
+    def portions(self) -> list[Portion]:
+        """The file as parts that can be read independently."""
+
+    def pieces(self, columns: list[str], portion: Portion = None) -> Iterator[Any]:
         """The file in order. Where it is cut depends on its content alone.
 
         The first piece may be asked for again, as long as no later one was.

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from gsla4rec.errors import InputError
-from gsla4rec.pipeline.reading.formats.log import Rows, damaged
+from gsla4rec.pipeline.reading.formats.log import Portion, Rows, damaged
 
 
 class PickledLog:
@@ -25,7 +25,10 @@ class PickledLog:
                 raise damaged(error) from None
         self._sessions = _sessions_in(content)
 
-    def pieces(self, columns: list[str]) -> Iterator[list[Any]]:
+    def portions(self) -> list[Portion]:
+        return [None]
+
+    def pieces(self, columns: list[str], portion: Portion = None) -> Iterator[list[Any]]:
         yield self._sessions
 
     def parse(self, piece: list[Any], columns: list[str]) -> Rows:

@@ -8,11 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from isal import igzip, isal_zlib
 
 from gsla4rec.errors import InputError
-from gsla4rec.pipeline.reading.formats.log import damaged
+from gsla4rec.pipeline.reading.formats.log import Portion, damaged
 
 BLOCK_BYTES = 16 << 20
+PORTION_BLOCKS = 10
 MAX_LINE_BYTES = 16 << 20
 
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh9": "bz2"}
@@ -33,31 +35,57 @@ class Block:
             raise InputError(f"Line {line:,} is not UTF-8 text. {_ENCODING_ADVICE}") from None
 
 
-def blocks_of(path: Path, encoding: str) -> tuple[Block, Iterator[Block]]:
-    """The first block, to learn the layout from, and the blocks after it."""
-    blocks = _blocks(_read(path, encoding))
-    first = next(blocks, Block(b"", 1, 0))
-    if first.data[:64].count(0) > 8:
-        raise InputError(f"This is not a log in {encoding} text. {_ENCODING_ADVICE}")
-    return Block(first.data.removeprefix(codecs.BOM_UTF8), 1, first.lines), blocks
+class TextFile:
+    def __init__(self, path: Path, encoding: str) -> None:
+        self._path, self._encoding = path, encoding
+        with path.open("rb") as file:
+            start = file.read(4)
+        self._codec = next((c for key, c in _COMPRESSIONS.items() if start.startswith(key)), None)
+        self._rest = _blocks(self._read())
+        first = next(self._rest, Block(b"", 1, 0))
+        if first.data[:64].count(0) > 8:
+            raise InputError(f"This is not a log in {encoding} text. {_ENCODING_ADVICE}")
+        self.first = Block(first.data.removeprefix(codecs.BOM_UTF8), 1, first.lines)
 
+    def portions(self) -> list[Portion]:
+        """Runs of blocks, each block as (offset, size, first line, lines). Nothing is parsed."""
+        if self._codec or codecs.lookup(self._encoding).name != "utf-8":
+            return [None]  # its bytes on disk are not the blocks'
+        places, offset = [], 0
+        for block in _blocks(self._read()):
+            places.append((offset, len(block.data), block.first_line, block.lines))
+            offset += len(block.data)
+        return [places[at : at + PORTION_BLOCKS] for at in range(0, len(places), PORTION_BLOCKS)]
 
-def _read(path: Path, encoding: str) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        start = file.read(4)
-        codec = next((name for key, name in _COMPRESSIONS.items() if start.startswith(key)), None)
-        file.seek(0)
-        try:
-            stream = pa.input_stream(file, compression=codec)
-            stream = pa.transcoding_input_stream(stream, encoding, "utf-8")
-            while data := stream.read(BLOCK_BYTES):
-                yield data
-        except LookupError:
-            raise InputError(f"source.encoding '{encoding}' is unknown. Try cp1252.") from None
-        except ValueError:
-            raise InputError(f"This is not {encoding} text. {_ENCODING_ADVICE}") from None
-        except OSError as error:
-            raise damaged(error) from None
+    def blocks(self, first: Block, portion: Portion) -> Iterator[Block]:
+        """The blocks of `portion`, with `first` in place of the one that opens the file."""
+        if portion is None:
+            yield first
+            yield from self._rest
+            return
+        with self._path.open("rb") as file:
+            for offset, size, first_line, lines in portion:
+                file.seek(offset)
+                yield Block(file.read(size), first_line, lines) if offset else first
+
+    def _read(self) -> Iterator[bytes]:
+        with self._path.open("rb") as file:
+            try:
+                if self._codec == "gzip":  # ISA-L inflates over twice as fast as Arrow's zlib
+                    stream = pa.input_stream(igzip.open(file))
+                else:
+                    stream = pa.input_stream(file, compression=self._codec)
+                stream = pa.transcoding_input_stream(stream, self._encoding, "utf-8")
+                while data := stream.read(BLOCK_BYTES):
+                    yield data
+            except LookupError:
+                raise InputError(
+                    f"source.encoding '{self._encoding}' is unknown. Try cp1252."
+                ) from None
+            except ValueError:
+                raise InputError(f"This is not {self._encoding} text. {_ENCODING_ADVICE}") from None
+            except (OSError, EOFError, isal_zlib.error) as error:  # type: ignore[misc]
+                raise damaged(error) from None
 
 
 def _blocks(reads: Iterator[bytes]) -> Iterator[Block]:

@@ -1,0 +1,5 @@
+-- One row per item: its clicks, summed over several buckets' counts.
+SELECT item, sum(clicks)::BIGINT AS clicks
+FROM read_parquet($files, hive_partitioning = false)
+GROUP BY item
+ORDER BY item
