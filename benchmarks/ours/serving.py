@@ -26,7 +26,7 @@ def recommend_sessions(run: str, log: str, out: str, k: int, threads: int) -> di
     work()
     seconds, sessions = timed(work)
     written = pq.read_metadata(out).num_rows
-    work_done = {"items": len(recommender.ids), "recommendations": written / sessions}
+    work_done = {"items": len(recommender.vocabulary), "recommendations": written / sessions}
     return {"seconds": seconds / sessions, "work": work_done}
 
 
@@ -40,5 +40,8 @@ def recommend(run: str, log: str, k: int, calls: int) -> dict[str, Any]:
     return {
         "seconds": p90_seconds([partial(recommender.recommend, items, k) for items in chosen]),
         "work": {"recommendations": len(recommender.recommend(chosen[0], k))},
-        "catalogue": {"n_items": len(recommender.ids), "dim": recommender.settings.model.dim},
+        "catalogue": {
+            "n_items": len(recommender.vocabulary),
+            "dim": recommender.settings.model.dim,
+        },
     }

@@ -5,17 +5,20 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from gsla4rec.model.catalogue import Catalogue, Guess
+from gsla4rec.model.device import send
 from gsla4rec.model.network.architectures import Network
 from gsla4rec.model.queries import Queries
-from gsla4rec.model.ranking import Barred, Ranking, Scored, rank_catalogue
-from gsla4rec.model.rescoring.features import Features, Items, describe
+from gsla4rec.model.ranking import Barred, Ranking, Scored
+from gsla4rec.model.rescoring.features import Features, describe
+from gsla4rec.model.rescoring.items import Items
 from gsla4rec.model.rescoring.rescorer import Rescorer
-from gsla4rec.model.rescoring.shortlist import NETWORK_CANDIDATES, Guess, Shortlist
+from gsla4rec.model.rescoring.shortlist import NETWORK_CANDIDATES, Shortlist
 
 
 class Rankings(NamedTuple):
     model: Ranking
-    network: Ranking  # the network alone
+    network: Ranking  # the network alone, with nothing barred, and no longer than the catalogue
 
 
 class Ranker:
@@ -32,33 +35,34 @@ class Ranker:
         contexts: Tensor | None = None,
         rescorer: Rescorer | None = None,
     ) -> None:
-        self.network, self.rescorer = network.eval(), rescorer
+        self.network, self.rescorer, self.popularity = network.eval(), rescorer, popularity.cpu()
         self.vectors, self.device = network.item_vectors().detach(), network.items.device
-        self.popularity = popularity.to(self.device)
+        self.catalogue = Catalogue(self.vectors)
         if contexts is not None:
-            norms, contexts = network.items.detach().norm(dim=1), contexts.to(self.device)
-            self.items = Items(self.vectors, norms, self.popularity, contexts, contexts.norm(dim=1))
+            self.items = Items.of(network.items.detach(), self.vectors, contexts, self.popularity)
 
     @torch.inference_mode()
     def rank(self, queries: Queries, k: int, barred: Barred | None = None) -> Rankings:
-        """`queries` and `barred` are on the ranker's device."""
         guess = self.guess(queries, max(k, NETWORK_CANDIDATES) if self.rescorer else k)
-        n_samples = len(guess.sessions)
-        best = rank_catalogue(guess.sessions, self.vectors, k, barred)[0] if barred else guess.best
-        network = Ranking.merge(n_samples, k, best.first(k).flatten())
-        if not self.rescorer:
-            return Rankings(network, network)
-        # The shortlist ignores what is barred, so that barring never re-orders what is left.
-        shortlist, features = self.shortlist(queries, guess)
-        chances = self.rescorer(features, shortlist.samples, n_samples)
-        rescored = Scored(shortlist.samples, shortlist.items, chances)
-        rescored = barred.strike(rescored) if barred else rescored
-        return Rankings(Ranking.merge(n_samples, k, rescored, network.flatten()), network)
+        n_samples, network = len(guess.sessions), guess.best.first(k)
+        parts = [network.flatten()]
+        if self.rescorer:
+            # The shortlist ignores what is barred, so that barring never re-orders what is left.
+            shortlist, features = self.shortlist(queries, guess)
+            chances = self.rescorer.chances(features, shortlist.offsets)
+            parts.append(Scored(shortlist.samples, shortlist.items, chances))
+        parts = [barred.strike(part) for part in parts] if barred else parts
+        model = Ranking.merge(n_samples, k, *parts)
+        if barred and not model.items.all():  # too few are left, so look further down
+            allowed = self.catalogue.rank(guess.sessions, k, barred).best
+            model = Ranking.merge(n_samples, k, allowed.flatten(), *parts[1:])
+        return Rankings(model, network)
 
+    @torch.inference_mode()
     def guess(self, queries: Queries, k: int = NETWORK_CANDIDATES) -> Guess:
-        sessions = self.network(queries.batch, self.vectors)
-        return Guess(sessions, *rank_catalogue(sessions, self.vectors, k))
+        batch = send(queries.batch, self.device) if queries.pauses.is_cpu else queries.batch
+        return self.catalogue.rank(self.network(batch, self.vectors), k)
 
     def shortlist(self, queries: Queries, guess: Guess) -> tuple[Shortlist, Features]:
-        shortlist = Shortlist(queries, guess, self.popularity)
+        shortlist = Shortlist(queries, guess, self.items.trending)
         return shortlist, describe(shortlist, self.items, self.network.settings.pauses)

@@ -2,16 +2,13 @@
 
 import os
 import tempfile
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
-import torch
 
 from gsla4rec.catalog import Dataset, resolve_sources
 from gsla4rec.errors import InputError
@@ -27,6 +24,8 @@ from gsla4rec.pipeline.store import open_store
 from gsla4rec.progress import log, track
 from gsla4rec.ragged import Ragged, offsets_of
 from gsla4rec.serving.recommender import RawId, Recommender, Sessions
+from gsla4rec.serving.tally import Tally
+from gsla4rec.serving.vocabulary import Vocabulary
 from gsla4rec.settings import Overrides, Settings, flatten, source_overrides
 from gsla4rec.settings.source import Source
 from gsla4rec.signals import GROUP_SAMPLES
@@ -35,6 +34,7 @@ SCHEMA = pa.schema(
     {"session": pa.string(), "rank": pa.int32(), "item": pa.string(), "score": pa.float32()}
 )
 NAMED = 10  # unknown items in the closing message
+ROW_GROUP_ROWS = 500_000  # the writer keeps a record of each row group in memory
 
 
 def recommend_sessions(
@@ -61,19 +61,16 @@ def recommend_sessions(
     dataset = resolve_sources(sources, catalog)
     given = flatten(settings or {}) | source_overrides(source_keys)
     source = _source(recommender.run, dataset, given)
-    names = pa.array(recommender.names)
-    popular = recommender.popular(k, barred)
-    unknown: Counter[str] = Counter()
-    split_sessions: list[pa.Array] = []
+    vocabulary, popular = recommender.vocabulary, recommender.popular(k, barred)
     n_sessions = n_popular = 0
 
     def serve(group: pa.RecordBatch) -> tuple[list[pa.Table], int]:
         sessions, is_known = _known(group)
         cold = group["session"].filter(~is_known)
-        tables = [_rows(cold, Ranking(*(x.expand(len(cold), -1) for x in popular)), names)]
+        tables = [_rows(cold, Ranking(*(x.expand(len(cold), -1) for x in popular)), vocabulary)]
         if is_known.any():
             ranking = recommender.rank(sessions, k, barred, exclude_seen)
-            tables.append(_rows(group["session"].filter(is_known), ranking, names))
+            tables.append(_rows(group["session"].filter(is_known), ranking, vocabulary))
         return tables, len(cold)
 
     with (
@@ -84,19 +81,29 @@ def recommend_sessions(
         pq.ParquetWriter(temporary, schema, compression="zstd") as writer,
     ):
         events = read_events(store, source, dataset.frames)
+        unknown, split_sessions = (
+            Tally(Path(folder, name), store.resources) for name in ("unknown", "sessions")
+        )
+        held: list[pa.Table] = []
         for batch in ordered_sessions(events, store.resources):
-            for tables, n_cold in side_by_side(serve, _groups(_encode(batch, names, unknown))):
-                for table in filter(len, tables):
-                    writer.write_table(table)
+            for tables, n_cold in side_by_side(serve, _groups(_encode(batch, vocabulary, unknown))):
+                held += filter(len, tables)
+                if sum(map(len, held)) >= ROW_GROUP_ROWS:
+                    writer.write_table(pa.concat_tables(held))
+                    held.clear()
                 n_popular += n_cold
             n_sessions += len(batch)
             if len(set(events.splits)) > 1:
-                split_sessions.append(batch["session"])
+                split_sessions.add(batch["session"])
+        if held:
+            writer.write_table(pa.concat_tables(held))
         _require_distinct(split_sessions)
+        skipped = unknown.commonest(NAMED)
 
-    if unknown:
-        examples = ", ".join(repr(name) for name, _ in unknown.most_common(NAMED))
-        log.warning("Skipped %s unknown items, most often %s.", f"{len(unknown):,}", examples)
+    if skipped:
+        examples = ", ".join(repr(item.text) for item in skipped)
+        count = f"{skipped[0].distinct_texts:,}"
+        log.warning("Skipped %s unknown items, most often %s.", count, examples)
     if n_popular:
         log.warning("%s sessions have no known item, and get the popular items.", f"{n_popular:,}")
     return n_sessions
@@ -111,22 +118,21 @@ def _source(run: Run, dataset: Dataset, given: dict[str, Any]) -> Source:
     return source
 
 
-def _require_distinct(sessions: list[pa.Array]) -> None:
+def _require_distinct(sessions: Tally) -> None:
     """Files already split may each number their sessions from 1."""
-    counts = pa.chunked_array(sessions, pa.string()).value_counts()
-    if shared := counts.field("values").filter(pc.greater(counts.field("counts"), 1)):
-        raise InputError(
-            f"The session id {shared[0].as_py()!r} is in more than one split. "
-            "Give the files of one split."
-        )
+    for session in sessions.commonest(1):
+        if session.times > 1:
+            raise InputError(
+                f"The session id {session.text!r} is in more than one split. "
+                "Give the files of one split."
+            )
 
 
-def _encode(batch: pa.RecordBatch, names: pa.Array, unknown: Counter[str]) -> pa.RecordBatch:
+def _encode(batch: pa.RecordBatch, vocabulary: Vocabulary, unknown: Tally) -> pa.RecordBatch:
     """Raw items to item ids, with 0 for an unknown one."""
     raw = batch["items"].flatten()
-    places = pc.index_in(raw, names[1:])
-    unknown.update(raw.filter(places.is_null()).to_pylist())
-    ids = places.fill_null(-1).to_numpy() + 1
+    ids = vocabulary.encode(raw)
+    unknown.add(raw.filter(ids == 0))
     offsets = offsets_of(batch["items"].value_lengths().to_numpy())
     return batch.drop_columns("items").append_column("items", Ragged(offsets, ids).to_arrow())
 
@@ -148,13 +154,9 @@ def _known(group: pa.RecordBatch) -> tuple[Sessions, np.ndarray]:
     return Sessions(known, times[kept]), lengths > 0
 
 
-def _rows(sessions: pa.Array, ranking: Ranking, names: pa.Array) -> pa.Table:
-    items, scores = (column.cpu() for column in ranking)
-    rows, places = (index.numpy() for index in torch.nonzero(items, as_tuple=True))
-    columns = [
-        sessions.take(rows),
-        places + 1,
-        names.take(items.numpy()[rows, places]),
-        scores.numpy()[rows, places],
-    ]
+def _rows(sessions: pa.Array, ranking: Ranking, vocabulary: Vocabulary) -> pa.Table:
+    items, scores = (column.numpy() for column in ranking)
+    rows, places = items.nonzero()
+    names = vocabulary.names(items[rows, places])
+    columns = [sessions.take(rows), places + 1, names, scores[rows, places]]
     return pa.table(columns, SCHEMA.names).cast(SCHEMA)

@@ -18,7 +18,7 @@ def explain_items(
     recommender: Recommender, session: Sessions, items: list[int]
 ) -> list[dict[str, Any]]:
     history, queries = recommender.history, recommender.queries(session)
-    prefix, _ = recommender.prefixes(session)
+    prefix, names = recommender.prefixes(session)[0], recommender.vocabulary.names
     by_network = recommender.ranker.rank(queries, NETWORK_DEPTH).network.items[0].tolist()
     signals = dict(zip(queries.items.tolist(), queries.signals.T.tolist(), strict=True))
     matches = list(voters(history, prefix.values, recommender.settings.evidence))
@@ -31,7 +31,7 @@ def explain_items(
             {
                 "session": raw_sessions[session_id].as_py(),
                 "similarity": similarity,
-                "shared": [recommender.names[at] for at in np.intersect1d(clicks, prefix.values)],
+                "shared": names(np.intersect1d(clicks, prefix.values)).to_pylist(),
             }
             for session_id, similarity, clicks in holding[:NEIGHBORS_SHOWN]
         ]

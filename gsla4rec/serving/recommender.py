@@ -3,6 +3,8 @@
 import os
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from functools import cached_property
+from itertools import compress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,7 +13,7 @@ import pyarrow.parquet as pq
 import torch
 
 from gsla4rec.errors import InputError
-from gsla4rec.model.device import choose_device, send
+from gsla4rec.model.device import choose_device
 from gsla4rec.model.evaluation.baselines import most_clicked
 from gsla4rec.model.queries import Queries
 from gsla4rec.model.ranking import Barred, Ranking, pair_keys
@@ -22,6 +24,7 @@ from gsla4rec.pipeline.samples.history import History
 from gsla4rec.pipeline.samples.search import search_neighbors
 from gsla4rec.progress import log
 from gsla4rec.ragged import Ragged, offsets_of
+from gsla4rec.serving.vocabulary import Vocabulary
 from gsla4rec.signals import POPULARITY
 
 RawId = str | int
@@ -50,9 +53,8 @@ class Sessions(NamedTuple):
 class Recommender:
     def __init__(self, run: Run, device: torch.device) -> None:
         self.run, self.settings, self.ranker = run, run.settings, run.ranker(device)
-        self.names: list[str] = ["", *pq.read_table(run.files("items")[0])["item"].to_pylist()]
-        self.ids = {name: item for item, name in enumerate(self.names) if item}
-        self.history = History.read(run.files("history"), len(self.ids))
+        self.vocabulary = Vocabulary(pq.read_table(run.files("items")[0], columns=["item"])["item"])
+        self.history = History.read(run.files("history"), len(self.vocabulary))
 
     @classmethod
     def load(cls, run: Run | str | os.PathLike[str], device: str = "cpu") -> Self:
@@ -74,10 +76,10 @@ class Recommender:
         that may be returned. `explain` adds the signals and the sessions behind each one.
         """
         names = _texts(items, "items")
-        clicks = np.array([self.ids.get(name, 0) for name in names], np.int32)
+        clicks = self.vocabulary.encode_texts(names)
         known, k, barred = clicks > 0, self.cap(k), self.barred_by(allow)
         result = Recommendations()
-        result.unknown = list(dict.fromkeys(name for name in names if name not in self.ids))
+        result.unknown = list(dict.fromkeys(compress(names, ~known)))
         result.is_popular = not known.any()
         if result.unknown:
             log.warning("Skipped unknown items: %s.", ", ".join(map(repr, result.unknown)))
@@ -92,13 +94,16 @@ class Recommender:
             ranking = self.popular(k, barred)
         else:
             ranking = self.rank(session, k, barred, exclude_seen)
-        best = zip(ranking.items[0].tolist(), ranking.scores[0].tolist(), strict=True)
-        result.extend({"item": self.names[item], "score": score} for item, score in best if item)
+        is_filled = ranking.items.numpy() > 0
+        best, scores = (column.numpy()[is_filled] for column in ranking)
+        found = zip(self.vocabulary.names(best).to_pylist(), scores.tolist(), strict=True)
+        result.extend({"item": item, "score": score} for item, score in found)
         if explain and not result.is_popular:
             from gsla4rec.serving.explanation import explain_items
 
-            reasons = explain_items(self, session, [self.ids[entry["item"]] for entry in result])
-            for entry, reason in zip(result, reasons, strict=True):
+            for entry, reason in zip(
+                result, explain_items(self, session, best.tolist()), strict=True
+            ):
                 entry.update(reason)
         return result
 
@@ -109,18 +114,15 @@ class Recommender:
         return recommend_sessions(self, *sources, **options)
 
     def rank(
-        self, sessions: Sessions, k: int, barred_items: torch.Tensor | None, exclude_seen: bool
+        self, sessions: Sessions, k: int, barred_items: np.ndarray | None, exclude_seen: bool
     ) -> Ranking:
         barred = None
         if exclude_seen or barred_items is not None:
-            clicks = sessions.clicks
-            seen = pair_keys(torch.from_numpy(clicks.rows), torch.tensor(clicks.values))
+            seen = pair_keys(sessions.clicks.rows, sessions.clicks.values)
             to_all = (
-                torch.zeros(len(self.names), dtype=torch.bool)
-                if barred_items is None
-                else barred_items
+                np.zeros(len(self.vocabulary) + 1, bool) if barred_items is None else barred_items
             )
-            barred = send(Barred(to_all, seen if exclude_seen else seen[:0]), self.ranker.device)
+            barred = Barred(to_all, seen if exclude_seen else seen[:0])
         return self.ranker.rank(self.queries(sessions), k, barred).model
 
     def queries(self, sessions: Sessions) -> Queries:
@@ -132,10 +134,9 @@ class Recommender:
         shard = build_graphs(history, prefixes, found.neighbor_ids, settings.neighbors.hops)
         shard["pauses"] = Ragged(prefixes.offsets, pauses).to_arrow()
         counts, evidence = gather_evidence(history, prefixes, settings.evidence)
-        queries = Queries.from_arrow(
+        return Queries.from_arrow(
             pa.table(shard), pa.table(evidence), counts, settings.neighbors.hops
         )
-        return send(queries, self.ranker.device)
 
     def prefixes(self, sessions: Sessions) -> tuple[Ragged, np.ndarray]:
         """Each session's latest clicks, and the seconds before each."""
@@ -148,28 +149,32 @@ class Recommender:
         pauses = np.diff(sessions.times, prepend=np.nan) / 1e6
         return Ragged(offsets_of(clicks.lengths.clip(max=longest)), values), pauses[kept]
 
-    def popular(self, k: int, barred_items: torch.Tensor | None) -> Ranking:
+    def popular(self, k: int, barred_items: np.ndarray | None) -> Ranking:
         """The most clicked items, each scored by its share of all clicks."""
-        popularity = self.ranker.popularity.cpu()
-        clicks, items = popularity[POPULARITY.index("clicks")], most_clicked(popularity)
-        items = (items if barred_items is None else items[~barred_items[items]])[None, :k]
-        return Ranking(items, clicks[items] / clicks.sum())
+        clicks, items = self.ranker.popularity[POPULARITY.index("clicks")], self._most_clicked
+        items = items if barred_items is None else items[~barred_items[items]]
+        best = torch.from_numpy(items[None, :k])
+        return Ranking(best, clicks[best] / clicks.sum())
+
+    @cached_property
+    def _most_clicked(self) -> np.ndarray:
+        return most_clicked(self.ranker.popularity)
 
     def cap(self, k: int) -> int:
         if k < 1:
             raise InputError(f"k must be at least 1, not {k}.")
-        return min(k, len(self.ids))
+        return min(k, len(self.vocabulary))
 
-    def barred_by(self, allow: Iterable[RawId] | None) -> torch.Tensor | None:
+    def barred_by(self, allow: Iterable[RawId] | None) -> np.ndarray | None:
         """A mask of the item ids that are not on an allow-list."""
         if allow is None:
             return None
-        barred = torch.ones(len(self.names), dtype=torch.bool)
-        barred[[self.ids[name] for name in _texts(allow, "allow") if name in self.ids]] = False
-        if barred.all():
+        barred = np.ones(len(self.vocabulary) + 1, bool)
+        barred[self.vocabulary.encode_texts(_texts(allow, "allow"))] = False
+        if barred[1:].all():
             raise InputError(
                 "The allow-list holds no item that the model knows. "
-                f"Its ids look like {self.names[1]!r}."
+                f"Its ids look like {self.vocabulary.column[0].as_py()!r}."
             )
         return barred
 

@@ -3,6 +3,7 @@ import pytest
 
 import gsla4rec
 from gsla4rec import InputError
+from tests.serving.names import names_of
 
 
 @pytest.fixture(scope="module")
@@ -13,14 +14,16 @@ def recommender(demo_run):
 @pytest.fixture
 def live(recommender, tmp_path):
     """A folder with a log of 60 sessions."""
-    rows = [f"s{n},{name},{1_700_000_000 + n}\n" for n, name in enumerate(recommender.names[1:61])]
+    rows = [
+        f"s{n},{name},{1_700_000_000 + n}\n" for n, name in enumerate(names_of(recommender)[1:61])
+    ]
     (tmp_path / "clicks.csv").write_text("session,item,time\n" + "".join(rows))
     return tmp_path
 
 
 def test_an_unreadable_row_is_named(recommender, live, caplog):
     with (live / "clicks.csv").open("a") as file:
-        file.write(f"lost,{recommender.names[1]},yesterday\n")
+        file.write(f"lost,{names_of(recommender)[1]},yesterday\n")
 
     assert recommender.recommend_sessions([live], out=live / "next.parquet") == 60
     assert "1 of 61 rows cannot be used (1 unreadable_time). For example, line 62" in caplog.text
@@ -44,7 +47,9 @@ def test_a_file_of_the_users_with_the_same_columns_is_not_replaced(recommender, 
 
 
 def test_one_session_id_in_two_splits_is_refused(recommender, live):
-    (live / "later.csv").write_text(f"session,item,time\ns7,{recommender.names[1]},1800000000\n")
+    (live / "later.csv").write_text(
+        f"session,item,time\ns7,{names_of(recommender)[1]},1800000000\n"
+    )
     files = {"train": str(live / "clicks.csv"), "test": str(live / "later.csv")}
 
     with pytest.raises(InputError, match="'s7' is in more than one split"):
@@ -66,3 +71,12 @@ def test_threads_change_no_recommendation_and_no_figure(
         return (tmp_path / "n.parquet").read_bytes(), figures
 
     assert results(1) == results(2)
+
+
+def test_unknown_items_are_counted_and_the_commonest_named_first(recommender, live, caplog):
+    with (live / "clicks.csv").open("a") as file:
+        file.write("s1,a,1800000000\ns2,b,1800000000\ncold,b,1800000000\n")
+
+    assert recommender.recommend_sessions(live, out=live / "next.parquet", k=3) == 61
+    assert "Skipped 2 unknown items, most often 'b', 'a'." in caplog.text
+    assert len(pl.read_parquet(live / "next.parquet")) == 3 * 61

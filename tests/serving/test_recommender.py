@@ -5,6 +5,7 @@ import pytest
 import gsla4rec
 from gsla4rec import InputError
 from gsla4rec.model.queries import held_out
+from tests.serving.names import names_of
 from tests.trained import QUICK
 
 
@@ -15,7 +16,7 @@ def recommender(demo_run):
 
 @pytest.fixture(scope="module")
 def session(recommender):
-    return recommender.names[5:8]
+    return names_of(recommender)[5:8]
 
 
 def items_of(recommendations):
@@ -35,7 +36,9 @@ def test_a_test_prefix_is_ranked_exactly_as_evaluate_ranked_it(
         WHERE split = 'test' ORDER BY p.session_id, length, place""")
     samples = clicks.group_by("session", "target", maintain_order=True).agg("item", "time")
     evaluated = [recommender.ranker.rank(g.queries, 20).model for g in held_out(demo_data, "test")]
-    expected = np.array(recommender.names)[np.concatenate([r.items for r in evaluated])].tolist()
+    expected = np.array(names_of(recommender))[
+        np.concatenate([r.items for r in evaluated])
+    ].tolist()
 
     recommender.recommend_sessions(clicks, out=tmp_path / "all.parquet", order="place")
     written = pl.read_parquet(tmp_path / "all.parquet").group_by("session").agg("item")
@@ -48,7 +51,9 @@ def test_a_test_prefix_is_ranked_exactly_as_evaluate_ranked_it(
     for at in range(0, len(samples), 20):
         _, _, items, times = samples.row(at)
         assert items_of(recommender.recommend(items, times=times)) == expected[at]
-    hits = [recommender.names[t] in top for t, top in zip(samples["target"], in_bulk, strict=True)]
+    hits = [
+        names_of(recommender)[t] in top for t, top in zip(samples["target"], in_bulk, strict=True)
+    ]
     assert 100 * np.mean(hits) == pytest.approx(demo_report["metrics"]["P@20"])
 
 
@@ -75,7 +80,7 @@ def test_a_large_k_ranks_the_whole_catalogue_once(recommender, session):
     found = recommender.recommend(session, k=10**9)
     scores = [entry["score"] for entry in found]
 
-    assert sorted(items_of(found)) == sorted(recommender.ids)
+    assert sorted(items_of(found)) == sorted(names_of(recommender)[1:])
     assert scores == sorted(scores, reverse=True)
 
 
@@ -110,7 +115,7 @@ def test_an_explanation_names_earlier_sessions_that_hold_the_item(recommender, d
             entry["signals"]["similarity"], rel=0.01
         )
         for neighbor in entry["neighbors"]:
-            held = {recommender.names[item] for item in past[neighbor["session"]]}
+            held = {names_of(recommender)[item] for item in past[neighbor["session"]]}
             assert entry["item"] in held
             assert set(neighbor["shared"]) == held & set(session)
 
@@ -133,7 +138,7 @@ def test_a_model_that_never_saw_a_repeat_is_not_shown_one(shop_log, tmp_path):
     settings = {"model.dim": 8, "train.epochs": 1, "clean.collapse_repeats": True}
     data = gsla4rec.prepare(shop_log, out=tmp_path, settings=settings)
     recommender = gsla4rec.Recommender.load(gsla4rec.train(data, tmp_path / "run"))
-    a, b = recommender.names[1:3]
+    a, b = names_of(recommender)[1:3]
 
     assert recommender.recommend([a, "new", a, b, b, a]) == recommender.recommend([a, b, a])
     assert recommender.recommend([a, b, a]) != recommender.recommend([a, b])
@@ -144,7 +149,7 @@ def test_an_item_first_seen_just_before_the_cut_is_recommended_from_evidence_alo
 ):
     clicks, lead = (
         pl.from_arrow(demo_clicks).select("session", "item", "time"),
-        recommender.names[-1],
+        names_of(recommender)[-1],
     )
     end = clicks["time"].max()
     launch = [(f"launch {n}", item, end) for n in range(6) for item in (lead, "brand new")]

@@ -1,7 +1,6 @@
 """Simple recommenders that see the same prefixes and the same history as the model."""
 
-import torch
-import torch.nn.functional as F
+import numpy as np
 from torch import Tensor
 
 from gsla4rec.model.queries import Queries
@@ -11,22 +10,28 @@ from gsla4rec.signals import POPULARITY
 
 class Baselines:
     def __init__(self, popularity: Tensor, k: int) -> None:
-        self.k, self.by_clicks = k, most_clicked(popularity)
+        by_clicks = most_clicked(popularity)
+        self.k, self.top = k, by_clicks[:k]
         # A sliver of popularity breaks every tie, which would otherwise count against a baseline.
-        slivers = torch.linspace(1e-7, 5e-8, len(self.by_clicks), dtype=torch.float64)
-        self.slivers = F.pad(slivers.to(popularity.device)[self.by_clicks.argsort()], (1, 0))
+        self.slivers = np.zeros(len(by_clicks) + 1)
+        self.slivers[by_clicks] = np.linspace(1e-7, 5e-8, len(by_clicks))
 
     def rank(self, queries: Queries) -> dict[str, Ranking]:
         batch, n_samples = queries.batch, len(queries.batch.last_clicks)
-        top = self.by_clicks[: self.k].expand(n_samples, -1)
-        popular = Ranking(top, self.slivers[top]).flatten()
+        samples, items, top = (
+            queries.samples.numpy(),
+            queries.items.numpy(),
+            np.tile(self.top, n_samples),
+        )
+        popular = Scored(np.arange(n_samples).repeat(len(self.top)), top, self.slivers[top])
 
         def by_signal(name: str) -> Ranking:
-            scores = queries.signal(name) + self.slivers[queries.items]
-            voted = Scored(queries.samples, queries.items, scores)
+            voted = Scored(samples, items, queries.signal(name).numpy() + self.slivers[items])
             return Ranking.merge(n_samples, self.k, voted, popular)
 
-        viewed = Scored(batch.samples, batch.clicked, -batch.from_end.float())
+        viewed = Scored(
+            *(x.numpy() for x in (batch.samples, batch.clicked, -batch.from_end.float()))
+        )
         return {
             "popularity": Ranking.merge(n_samples, self.k, popular),
             "recently viewed": Ranking.merge(n_samples, self.k, viewed),
@@ -35,6 +40,6 @@ class Baselines:
         }
 
 
-def most_clicked(popularity: Tensor) -> Tensor:
+def most_clicked(popularity: Tensor) -> np.ndarray:
     """Every item id, most clicked first."""
-    return popularity[POPULARITY.index("clicks"), 1:].argsort(descending=True, stable=True) + 1
+    return np.argsort(-popularity[POPULARITY.index("clicks"), 1:].numpy(), kind="stable") + 1

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from gsla4rec.artifacts import Artifacts
-from gsla4rec.model.device import send, side_by_side
+from gsla4rec.model.device import side_by_side
 from gsla4rec.model.evaluation.baselines import Baselines
 from gsla4rec.model.evaluation.metrics import target_ranks
 from gsla4rec.model.queries import HeldOut, held_out, read_popularity
@@ -39,11 +39,11 @@ def rank_samples(ranker: Ranker | None, artifacts: Artifacts, split: str, deepes
     baselines = Baselines(popularity, k)
 
     def rank(group: HeldOut) -> tuple[HeldOut, dict[str, Ranking]]:
-        queries, ours = send(group.queries, popularity.device), {}
+        ours = {}
         if ranker:
-            model, network = ranker.rank(queries, k)
+            model, network = ranker.rank(group.queries, k)
             ours = {MODEL: model} | ({NETWORK: network} if ranker.rescorer else {})
-        return group, ours | baselines.rank(queries)
+        return group, ours | baselines.rank(group.queries)
 
     facts, ranks = [], defaultdict(list)
     best_places: dict[str, torch.Tensor] = defaultdict(lambda: torch.full(popularity.shape[1:], k))
@@ -51,10 +51,10 @@ def rank_samples(ranker: Ranker | None, artifacts: Artifacts, split: str, deepes
     ranked = side_by_side(rank, held_out(artifacts, split))
     for group, rankings in track(ranked, f"evaluate {split}", n_groups):
         batch, targets = group.queries.batch, group.targets
-        places = torch.arange(1, k + 1).repeat(len(targets))
         for name, (items, scores) in rankings.items():
             ranking = Ranking(items.cpu(), scores.cpu())
             ranks[name].append(target_ranks(ranking, targets).numpy())
+            places = torch.arange(1, items.shape[1] + 1).repeat(len(targets))
             best_places[name].scatter_reduce_(0, ranking.items.flatten(), places, "amin")
         is_repeat = np.zeros(len(targets), bool)
         is_repeat[batch.samples[batch.clicked == targets[batch.samples]].numpy()] = True

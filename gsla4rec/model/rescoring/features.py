@@ -5,18 +5,20 @@ A stored re-scorer names the features that it reads, so a name never changes its
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from gsla4rec.artifacts import Part
-from gsla4rec.model.rescoring.shortlist import Shortlist
+from gsla4rec.model.rescoring.items import Items
+from gsla4rec.model.rescoring.shortlist import NETWORK_CANDIDATES, Shortlist
 from gsla4rec.ragged import Ragged
 from gsla4rec.signals import POPULARITY, SIGNALS
 
 LAST_CLICKS = 8
+SHORTEST = 1e-12  # a vector of no length has no direction, and stays zero
 
 # Counts are read on a log scale, which flattens out below a floor.
 SIGNAL_FLOORS = (
@@ -29,17 +31,16 @@ POPULARITY_FLOORS = dict.fromkeys(POPULARITY, 0.05) | {"first_seen": 0.002, "las
 PRIOR_SESSIONS = 3
 USUAL_PER_SESSION = {"clicks": 1.1, "beginnings": 0.2, "endings": 0.2, "period_sessions": 0.33}
 
-Features = dict[str, Tensor]  # each [C]
+Features = dict[str, np.ndarray]  # each [C], in float32
 
-
-class Items(NamedTuple):
-    """By item id."""
-
-    vectors: Tensor
-    norms: Tensor  # of the rows before they are made unit: it grows as training pulls a row about
-    popularity: Tensor  # [len(POPULARITY), n_items + 1]
-    contexts: Tensor
-    focus: Tensor  # the length of each context: high when an item keeps one kind of company
+_SIGNAL_FLOORS, _POPULARITY_FLOORS, _USUAL = (
+    np.array([*by_name.values()], np.float32)[:, None]
+    for by_name in (SIGNAL_FLOORS, POPULARITY_FLOORS, USUAL_PER_SESSION)
+)
+_SIGNAL_NAMES = [*SIGNALS, *(f"{name}_share" for name in SIGNALS)]
+_POPULARITY_NAMES = [*POPULARITY, *(f"{name}_per_session" for name in USUAL_PER_SESSION)]
+_RATED = np.array([POPULARITY.index(name) for name in USUAL_PER_SESSION])
+_LOG_RANKS = np.log(np.arange(1, NETWORK_CANDIDATES + 1, dtype=np.float32))
 
 
 def item_contexts(vectors: Tensor, popularity: Tensor, sessions: Sequence[Part]) -> Tensor:
@@ -70,157 +71,163 @@ def describe(shortlist: Shortlist, items: Items, pauses: bool) -> Features:
 
 
 def _from_network(shortlist: Shortlist, items: Items) -> Features:
-    batch, clicked, guess, vectors = (
-        shortlist.batch,
-        shortlist.clicked,
-        shortlist.guess,
-        items.vectors,
-    )
-    back = torch.arange(LAST_CLICKS, device=vectors.device).minimum(batch.lengths[:, None] - 1)
-    is_new = shortlist.over_clicks(torch.ones_like(clicked)) == 0
-    centres = [_bag(vectors, clicked, batch.first_clicks)] + [
-        _bag(vectors, shortlist.items, shortlist.starts, shortlist.signals[at] * is_new)
-        for at in map(SIGNALS.index, ("rare_votes", "rules"))
-    ]
-    latest = F.normalize(F.embedding(clicked[batch.last_clicks[:, None] - back], vectors), dim=2)
-    probes = torch.cat([torch.stack([guess.sessions, *centres], 1), latest], 1)
-    logits, like_prefix, like_votes, like_rules, *like_clicks = shortlist.products(vectors, probes)
+    prefixes, vectors = shortlist.prefixes, items.vectors
+    votes = shortlist.signals[[SIGNALS.index("rare_votes"), SIGNALS.index("rules")]]
+    votes[:, shortlist.of_clicks] = 0
+    recent = prefixes.last_clicks[:, None] - np.arange(LAST_CLICKS)
+    probes = np.empty((len(recent), 4 + LAST_CLICKS, vectors.shape[1]), np.float32)
+    probes[:, 0] = shortlist.sessions
+    probes[:, 1] = _bag(vectors, prefixes.clicked, prefixes.first_clicks)
+    probes[:, 2] = _bag(vectors, shortlist.items, shortlist.starts, votes[0])
+    probes[:, 3] = _bag(vectors, shortlist.items, shortlist.starts, votes[1])
+    probes[:, 4:] = vectors[prefixes.clicked[np.maximum(recent, prefixes.first_clicks[:, None])]]
+    probes[:, 1:] = _unit(probes[:, 1:])
+    products = shortlist.products(vectors, probes)
 
-    log_probs = logits - shortlist.spread(guess.log_totals)
-    ranks = torch.arange(1, guess.best.items.shape[1] + 1, device=vectors.device).log()
-    ranks = ranks.repeat(shortlist.n_samples)
+    log_probs = products[0] - shortlist.spread(shortlist.log_totals)
+    ranks = np.full(len(log_probs), 4.5, np.float32)
+    ranks[shortlist.of_best] = _LOG_RANKS[: len(shortlist.of_best[0])]
     return {
-        "log_probability": log_probs.clamp(min=-25),
-        "behind_best": (log_probs - shortlist.spread(guess.best.scores[:, 0])).clamp(min=-20),
-        "network_rank": torch.full_like(logits, 4.5).index_copy_(0, shortlist.of_best, ranks),
-        "norm": items.norms[shortlist.items].log(),
-        "like_last": like_clicks[0],
-        "like_second_last": like_clicks[1],
-        "like_third_last": like_clicks[2],
-        "like_any_recent": torch.stack(like_clicks).amax(0),
-        "like_prefix": like_prefix,
-        "like_votes": like_votes,
-        "like_rules": like_rules,
-        "last_two_alike": shortlist.spread(torch.linalg.vecdot(latest[:, 0], latest[:, 1])),
-        "last_like_prefix": shortlist.spread(torch.linalg.vecdot(latest[:, 0], centres[0])),
+        "log_probability": np.maximum(log_probs, -25),
+        "behind_best": np.maximum(log_probs - shortlist.spread(shortlist.best_scores), -20),
+        "network_rank": ranks,
+        "norm": np.log(items.norms[shortlist.items]),
+        "like_last": products[4],
+        "like_second_last": products[5],
+        "like_third_last": products[6],
+        "like_any_recent": products[4:].max(0),
+        "like_prefix": products[1],
+        "like_votes": products[2],
+        "like_rules": products[3],
+        "last_two_alike": shortlist.spread(np.vecdot(probes[:, 4], probes[:, 5])),
+        "last_like_prefix": shortlist.spread(np.vecdot(probes[:, 4], probes[:, 1])),
     }
 
 
 def _from_contexts(shortlist: Shortlist, items: Items) -> Features:
-    batch, clicked = shortlist.batch, items.contexts.index_select(0, shortlist.clicked)
-    places, weights = (
-        torch.arange(len(clicked), device=clicked.device),
-        (batch.from_end + 1.0) ** -0.7,
-    )
-    prefix = _bag(F.normalize(clicked), places, batch.first_clicks, weights)
-    last = clicked[batch.last_clicks]
-    probes = torch.stack([F.normalize(shortlist.guess.sessions), F.normalize(last), prefix], 1)
-    focus = items.focus[shortlist.items]
-    like_session, like_last, like_prefix = shortlist.products(items.contexts, probes) / (
-        focus + 1e-6
-    )
+    prefixes, contexts, focus = shortlist.prefixes, items.contexts, items.focus[shortlist.items]
+    weights = prefixes.back**-0.7 / np.maximum(focus[shortlist.of_clicks], SHORTEST)
+    probes = np.empty((len(shortlist.sizes), 3, contexts.shape[1]), np.float32)
+    probes[:, 0] = shortlist.sessions
+    probes[:, 1] = contexts[shortlist.items[shortlist.of_last]]
+    probes[:, 2] = _bag(contexts, prefixes.clicked, prefixes.first_clicks, weights)
+    likeness = shortlist.products(contexts, _unit(probes)) / (focus + 1e-6)
     return {
-        "context_like_session": like_session,
-        "context_like_last": like_last,
-        "context_like_prefix": like_prefix,
+        "context_like_session": likeness[0],
+        "context_like_last": likeness[1],
+        "context_like_prefix": likeness[2],
         "context_focus": focus,
-        "last_context_focus": shortlist.spread(last.norm(dim=1)),
+        "last_context_focus": shortlist.spread(focus[shortlist.of_last]),
     }
 
 
 def _from_evidence(shortlist: Shortlist) -> Features:
     signals = shortlist.signals
-    floors = signals.new_tensor(list(SIGNAL_FLOORS.values()))[:, None]
-    peaks = signals.new_zeros(len(SIGNALS), shortlist.n_samples)
-    peaks.scatter_reduce_(1, shortlist.samples.expand_as(signals), signals, "amax")
-    shares = (signals / (peaks + floors).gather(1, shortlist.samples.expand_as(signals))).sqrt_()
-    names = [*SIGNALS, *(f"{name}_share" for name in SIGNALS)]
-    return dict(zip(names, [*(signals / floors).add_(1).log_(), *shares], strict=True))
+    shares = shortlist.spread(np.maximum.reduceat(signals, shortlist.starts, 1) + _SIGNAL_FLOORS)
+    np.sqrt(np.divide(signals, shares, out=shares), out=shares)
+    logs = signals / _SIGNAL_FLOORS
+    np.log(np.add(logs, 1, out=logs), out=logs)
+    return dict(zip(_SIGNAL_NAMES, [*logs, *shares], strict=True))
 
 
 def _from_prefix(shortlist: Shortlist) -> Features:
-    batch, clicked, over_clicks = shortlist.batch, shortlist.clicked, shortlist.over_clicks
-    back, on_last = batch.from_end + 1.0, clicked == clicked[batch.last_clicks][batch.samples]
-    repeats = over_clicks(torch.ones_like(back))
+    prefixes, over_clicks = shortlist.prefixes, shortlist.over_clicks
+    place, back = prefixes.place, prefixes.back
+    on_last, is_second_last = prefixes.clicked == prefixes.at_last(prefixes.clicked), back == 2
+    repeats = over_clicks(np.ones(len(back), np.float32))
     of_sample = {
-        "length": batch.lengths.log(),
-        "distinct": shortlist.over_prefix(1 / repeats[shortlist.of_clicks]).log(),
-        "last_repeats": shortlist.over_prefix(on_last).log(),
-        "just_repeated": shortlist.over_prefix(on_last & (back == 2)),
+        "length": np.log(prefixes.lengths),
+        "distinct": np.log(prefixes.total(1 / repeats[shortlist.of_clicks])),
+        "last_repeats": np.log(repeats[shortlist.of_last]),
+        "just_repeated": prefixes.total(on_last & is_second_last),
     }
-    return {name: shortlist.spread(values) for name, values in of_sample.items()} | {
-        "repeats": repeats.log1p(),
+    return _spread(shortlist, of_sample) | {
+        "repeats": np.log1p(repeats),
         "recent_repeats": over_clicks(1 / back),
-        "lately": over_clicks(back.rsqrt(), "amax"),
-        "early": over_clicks((batch.from_start + 1.0).rsqrt(), "amax"),
+        "lately": over_clicks(back**-0.5, np.maximum),
+        "early": over_clicks(place**-0.5, np.maximum),
         "is_last": over_clicks(back == 1),
-        "is_second_last": over_clicks(back == 2),
-        "came_after_last": over_clicks(on_last.roll(1) & (batch.from_start > 0)).log1p(),
-        "came_before_last": over_clicks(on_last.roll(-1) & (back > 1)).log1p(),
+        "is_second_last": over_clicks(is_second_last),
+        "came_after_last": np.log1p(over_clicks(_rolled(on_last, 1) & (place > 1))),
+        "came_before_last": np.log1p(over_clicks(_rolled(on_last, -1) & (back > 1))),
     }
 
 
 def _from_revisits(shortlist: Shortlist) -> Features:
     """How this visitor goes back to items, and where a candidate lies on that way."""
-    batch, clicked, over_clicks = shortlist.batch, shortlist.clicked, shortlist.over_clicks
-    place, back = batch.from_start + 1.0, batch.from_end + 1.0
-    is_latest = over_clicks(place, "amax")[shortlist.of_clicks] == place
-    is_revisit = over_clicks(1 / place, "amax")[shortlist.of_clicks] != 1 / place
-    is_stay = (clicked == clicked.roll(1)) & (place > 1)
+    prefixes, over_clicks = shortlist.prefixes, shortlist.over_clicks
+    place, back, total = prefixes.place, prefixes.back, prefixes.total
+    is_latest = over_clicks(place, np.maximum)[shortlist.of_clicks] == place
+    is_revisit = over_clicks(back, np.maximum)[shortlist.of_clicks] != back
+    is_stay = (prefixes.clicked == _rolled(prefixes.clicked, 1)) & (place > 1)
     is_return = is_revisit & ~is_stay
-    so_far = is_latest.cumsum(0)
-    items_since = so_far[batch.last_clicks][batch.samples] - so_far
-    last = shortlist.of_clicks[batch.last_clicks]
-    last_visit = over_clicks(place * (back > 1), "amax")[last][batch.samples]
-    offset = torch.where((last_visit > 0) & (place != last_visit), place - last_visit, torch.inf)
-    weights = shortlist.over_prefix(1 / back) + 1
+    so_far = is_latest.cumsum()
+    items_since = prefixes.at_last(so_far) - so_far
+    last_visit = over_clicks(place * (back > 1), np.maximum)[shortlist.of_last][prefixes.samples]
+    nearness = 1 / np.where((last_visit > 0) & (place != last_visit), place - last_visit, np.inf)
+    weights = total(1 / back) + 1
     of_sample = {
-        "stay_rate": shortlist.over_prefix(is_stay) / batch.lengths,
-        "return_rate": shortlist.over_prefix(is_return) / batch.lengths,
-        "recent_stay_rate": shortlist.over_prefix(is_stay / back) / weights,
-        "recent_return_rate": shortlist.over_prefix(is_return / back) / weights,
-        "just_returned": is_return[batch.last_clicks].float(),
+        "stay_rate": total(is_stay) / prefixes.lengths,
+        "return_rate": total(is_return) / prefixes.lengths,
+        "recent_stay_rate": total(is_stay / back) / weights,
+        "recent_return_rate": total(is_return / back) / weights,
+        "just_returned": is_return[prefixes.last_clicks],
     }
-    return {name: shortlist.spread(values) for name, values in of_sample.items()} | {
-        "returns": over_clicks(is_return).log1p(),
-        "recent_returns": over_clicks(is_return / back.sqrt()),
-        "items_since": over_clicks(is_latest * (items_since + 2).log()),
-        "after_last_visit": over_clicks(1 / offset, "amax"),
-        "before_last_visit": over_clicks(-1 / offset, "amax"),
+    return _spread(shortlist, of_sample) | {
+        "returns": np.log1p(over_clicks(is_return)),
+        "recent_returns": over_clicks(is_return / np.sqrt(back)),
+        "items_since": over_clicks(is_latest * np.log(items_since + 2)),
+        "after_last_visit": over_clicks(nearness, np.maximum),
+        "before_last_visit": over_clicks(-nearness, np.maximum),
     }
 
 
-def _from_popularity(shortlist: Shortlist, popularity: Tensor) -> Features:
-    floors = popularity.new_tensor(list(POPULARITY_FLOORS.values()))[:, None]
-
-    def logs(items: Tensor) -> Features:
-        rows = popularity.gather(1, items.expand(len(POPULARITY), -1))
-        counts = dict(zip(POPULARITY, rows, strict=True))
-        sessions = counts["sessions"] + PRIOR_SESSIONS
-        return dict(zip(POPULARITY, (rows + floors).log_(), strict=True)) | {
-            f"{name}_per_session": ((counts[name] + PRIOR_SESSIONS * usual) / sessions).log_()
-            for name, usual in USUAL_PER_SESSION.items()
-        }
-
-    last = logs(shortlist.clicked[shortlist.batch.last_clicks])
+def _from_popularity(shortlist: Shortlist, popularity: np.ndarray) -> Features:
+    counts = popularity.take(shortlist.items, 1)
+    sessions = counts[POPULARITY.index("sessions")] + PRIOR_SESSIONS
+    rates = (counts[_RATED] + PRIOR_SESSIONS * _USUAL) / sessions
+    counts += _POPULARITY_FLOORS
+    logs = [*np.log(counts, out=counts), *np.log(rates, out=rates)]
+    features = dict(zip(_POPULARITY_NAMES, logs, strict=True))
     of_last = ("clicks", "sessions", "fresh_sessions", "session_length", "clicks_per_session")
-    return logs(shortlist.items) | {
-        f"last_{name}": shortlist.spread(last[name]) for name in of_last
-    }
+    return features | _spread(
+        shortlist, {f"last_{name}": features[name][shortlist.of_last] for name in of_last}
+    )
 
 
 def _from_pauses(shortlist: Shortlist) -> Features:
-    batch, pauses = shortlist.batch, shortlist.queries.pauses
-    is_known = ~pauses.isnan() & (batch.from_start > 0)
-    seconds = torch.where(is_known, pauses, 0).clamp(min=0)
-    return {
-        "is_timed": shortlist.spread(shortlist.over_prefix(is_known).clamp(max=1)),
-        "last_pause": shortlist.spread(seconds[batch.last_clicks].log1p()),
-        "duration": shortlist.spread(shortlist.over_prefix(seconds).log1p()),
-        "longest_stay": shortlist.over_clicks(seconds.log1p().roll(-1), "amax"),
+    prefixes = shortlist.prefixes
+    is_known = ~np.isnan(prefixes.pauses) & (prefixes.place > 1)
+    seconds = np.maximum(np.where(is_known, prefixes.pauses, 0), 0)
+    of_sample = {
+        "is_timed": prefixes.total(is_known) > 0,
+        "last_pause": np.log1p(seconds[prefixes.last_clicks]),
+        "duration": np.log1p(prefixes.total(seconds)),
+    }
+    stays = _rolled(np.log1p(seconds), -1)
+    return _spread(shortlist, of_sample) | {
+        "longest_stay": shortlist.over_clicks(stays, np.maximum)
     }
 
 
-def _bag(table: Tensor, rows: Tensor, starts: Tensor, weights: Tensor | None = None) -> Tensor:
-    """[B, d]: the direction of each sample's weighted sum of rows."""
-    return F.normalize(F.embedding_bag(rows, table, starts, mode="sum", per_sample_weights=weights))
+def _spread(shortlist: Shortlist, of_sample: dict[str, np.ndarray]) -> Features:
+    rows = shortlist.spread(np.array([*of_sample.values()], np.float32))
+    return dict(zip(of_sample, rows, strict=True))
+
+
+def _bag(
+    table: np.ndarray, rows: np.ndarray, starts: np.ndarray, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """[B, d]: each sample's weighted sum of rows."""
+    wanted, vectors, offsets = map(torch.from_numpy, (rows, table, starts))
+    shares = None if weights is None else torch.from_numpy(weights)
+    return F.embedding_bag(wanted, vectors, offsets, mode="sum", per_sample_weights=shares).numpy()
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.sqrt(np.vecdot(vectors, vectors)), SHORTEST)[..., None]
+
+
+def _rolled(values: np.ndarray, by: int) -> np.ndarray:
+    """`np.roll`, which takes ten times as long on a short array."""
+    return np.concatenate([values[-by:], values[:-by]])

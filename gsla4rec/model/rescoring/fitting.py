@@ -8,12 +8,14 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from gsla4rec.model.device import autocast, send, side_by_side
 from gsla4rec.model.queries import HeldOut
 from gsla4rec.model.ranker import Ranker
+from gsla4rec.model.ranking import on_host
 from gsla4rec.model.rescoring.rescorer import Rescorer
 from gsla4rec.progress import log, track
 from gsla4rec.signals import POPULARITY
@@ -82,26 +84,25 @@ def _fit(
         optimizer.step()
 
 
-@torch.no_grad()
 def _lessons(ranker: Ranker, group: HeldOut) -> Iterator[Lesson]:
-    queries, targets = group.queries, group.targets
+    queries, targets = group.queries, on_host(group.targets)
     shortlist, features = ranker.shortlist(queries, ranker.guess(queries))
-    table = torch.stack([column.half() for column in features.values()]).T.contiguous()
+    table = torch.stack([torch.from_numpy(x).half() for x in features.values()]).T.contiguous()
     # A test or live session has lost its clicks on unknown items, so learn from samples like it.
-    is_new = ranker.popularity[POPULARITY.index("clicks")] == 0
-    is_new_click, batch = is_new[shortlist.clicked], queries.batch
-    is_usable = shortlist.over_prefix(is_new_click) <= MOST_NEW_CLICKS * batch.lengths
-    is_usable &= ~is_new_click[batch.last_clicks] & ~is_new[targets]
+    clicks, prefixes = ranker.items.popularity[POPULARITY.index("clicks")], shortlist.prefixes
+    is_new_click = clicks[prefixes.clicked] == 0
+    is_usable = prefixes.total(is_new_click) <= MOST_NEW_CLICKS * prefixes.lengths
+    is_usable &= ~is_new_click[prefixes.last_clicks] & (clicks[targets] > 0)
     is_target = shortlist.items == shortlist.spread(targets * is_usable)
     answered = shortlist.samples[is_target]
     # A session's samples are side by side in the group; dealing them out mixes each lesson.
     hands = -(-len(answered) // STEP_SAMPLES)
     for hand in range(hands):
-        dealt = answered[hand::hands].contiguous()
-        is_dealt = torch.zeros_like(is_usable).index_fill_(0, dealt, True)
-        rows = shortlist.spread(is_dealt).nonzero()[:, 0]
-        samples = torch.searchsorted(dealt, shortlist.samples[rows])
-        answers = is_target[rows].nonzero()[:, 0]
-        # All the lessons together would outweigh everything else on a GPU.
-        tensors = table.index_select(0, rows), samples, answers
-        yield Lesson(list(features), *(tensor.cpu() for tensor in tensors))
+        dealt = answered[hand::hands]
+        rows = np.flatnonzero(np.isin(shortlist.samples, dealt))
+        samples, answers = (
+            dealt.searchsorted(shortlist.samples[rows]),
+            np.flatnonzero(is_target[rows]),
+        )
+        chosen = table.index_select(0, torch.from_numpy(rows))
+        yield Lesson(list(features), chosen, *map(torch.from_numpy, (samples, answers)))

@@ -1,16 +1,21 @@
 """A small network that re-orders each sample's shortlist."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple, Self
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from gsla4rec.model.device import round_rows
+from gsla4rec.model.products import FEWEST_ROWS, product
+from gsla4rec.model.ranking import on_host
 
 JUDGES = 3  # fitted apart; their mean beats each
 WIDTH = 64
-CPU_BLOCK_SAMPLES = 64  # whose candidates stay in cache from layer to layer
+CPU_BLOCK_SAMPLES = 32  # whose candidates stay in cache from layer to layer
 
 
 class Rescorer(nn.Module):
@@ -26,28 +31,32 @@ class Rescorer(nn.Module):
         self.register_buffer("spread", torch.ones(len(features)))
         self.judges = nn.ModuleList(Judge(len(features)) for _ in range(JUDGES))
 
-    def forward(self, features: Mapping[str, Tensor], samples: Tensor, n_samples: int) -> Tensor:
-        """[C]: each candidate's probability within its sample's shortlist."""
-        x = self.standardize_(torch.stack([features[name] for name in self.features]).T)
-        block = min(CPU_BLOCK_SAMPLES, n_samples) if x.is_cpu else n_samples
-        sizes = torch.bincount(samples // block).tolist()
-        verdicts = [
-            torch.stack([judge(rows, owners, block) for judge in self.judges])
-            for rows, owners in zip(x.split(sizes), (samples % block).split(sizes), strict=True)
-        ]
-        return torch.cat(verdicts, 1).exp().mean(0)
+    def chances(self, features: Mapping[str, np.ndarray], offsets: np.ndarray) -> np.ndarray:
+        """[C]: each candidate's probability within its shortlist, which `offsets` delimit."""
+        columns, device = [features[name] for name in self.features], self.mean.device
+        step = CPU_BLOCK_SAMPLES if device.type == "cpu" else len(offsets)
+        chances = []
+        for start in range(0, len(offsets) - 1, step):
+            bounds = offsets[start : start + step + 1]
+            rows = slice(int(bounds[0]), int(bounds[-1]))
+            table = np.array([column[rows] for column in columns])
+            samples = np.arange(len(bounds) - 1).repeat(bounds[1:] - bounds[:-1])
+            x = self.standardize_(torch.from_numpy(table).to(device).T)
+            log_probs = self._panel.judge(x, torch.from_numpy(samples).to(device), len(bounds) - 1)
+            chances.append(np.exp(on_host(log_probs)).T.sum(0) / JUDGES)
+        return np.concatenate(chances)
 
     def standardize_(self, x: Tensor) -> Tensor:
         # The clamp keeps a feature that hardly varied in fitting from taking over later.
         return x.sub_(self.mean).div_(self.spread).clamp_(-10, 10)
 
+    @cached_property
+    def _panel(self) -> "Panel":
+        return Panel.of(self.judges)
+
 
 class Judge(nn.Module):
-    """With x a candidate's standardised features and h = relu(W x):
-
-    c     = Σ softmax(first guess) h        over the shortlist: what the rivals look like
-    score = w · relu(U h + V c) + v · x
-    """
+    """One judge's weights. `Panel` has the equations."""
 
     def __init__(self, n_features: int) -> None:
         super().__init__()
@@ -60,19 +69,56 @@ class Judge(nn.Module):
 
     def forward(self, x: Tensor, samples: Tensor, n_samples: int) -> Tensor:
         """Standardised features [C, F] to log-probabilities [C] within each sample."""
-        count, x = len(x), round_rows(x) if self.training else x
-        # A spare sample takes the added rows.
-        samples = F.pad(samples, (0, len(x) - count), value=n_samples)
-        h, direct = self.encode(x).relu_(), self.direct(x)[:, 0].float()
-        weights = _log_softmax(self.guess(h)[:, 0] + direct, samples, n_samples + 1).exp()
-        context = weights.new_zeros(n_samples + 1, WIDTH)
-        context.index_add_(0, samples, weights[:, None] * h)
-        z = self.own(h).add_(self.rivals(context).index_select(0, samples)).relu_()
-        return _log_softmax(self.verdict(z)[:, 0] + direct, samples, n_samples + 1)[:count]
+        return Panel.of([self]).judge(x, samples, n_samples)[:, 0]
+
+
+class Panel(NamedTuple):
+    """J judges, with their weights stacked so that they share each operation.
+
+    With x a candidate's standardised features and h = relu(W x), each works out:
+
+    c     = Σ softmax(first guess) h        over the shortlist: what the rivals look like
+    score = w · relu(U h + V c) + v · x
+    """
+
+    encode: Tensor
+    encode_bias: Tensor
+    direct: Tensor
+    guess: Tensor
+    own: Tensor
+    own_bias: Tensor
+    rivals: Tensor
+    verdict: Tensor
+
+    @classmethod
+    def of(cls, judges: Iterable[nn.Module]) -> Self:
+        """The fields are in the order of a judge's parameters."""
+        return cls(*map(torch.cat, zip(*(judge.parameters() for judge in judges), strict=True)))
+
+    def judge(self, x: Tensor, samples: Tensor, n_samples: int) -> Tensor:
+        """Standardised features [C, F] to log-probabilities [C, J] within each sample."""
+        count, judges = len(x), len(self.direct)
+        if count >= FEWEST_ROWS:  # a spare sample takes the added rows
+            x = round_rows(x)
+            samples, n_samples = F.pad(samples, (0, len(x) - count), value=n_samples), n_samples + 1
+        h, direct = (
+            product(x, self.encode, self.encode_bias).relu_(),
+            product(x, self.direct).float(),
+        )
+        weights = _log_softmax(product(h, self.guess, None, judges) + direct, samples, n_samples)
+        weighted = (weights.exp()[..., None] * h.view(-1, judges, WIDTH)).flatten(1)
+        context = weighted.new_zeros(n_samples, judges * WIDTH).index_add_(0, samples, weighted)
+        rivals = product(context, self.rivals, None, judges).index_select(0, samples)
+        z = product(h, self.own, self.own_bias, judges).add_(rivals).relu_()
+        scores = product(z, self.verdict, None, judges) + direct
+        return _log_softmax(scores, samples, n_samples)[:count]
 
 
 def _log_softmax(scores: Tensor, samples: Tensor, n_samples: int) -> Tensor:
-    peaks = scores.new_full((n_samples,), -torch.inf)
-    scores = scores - peaks.scatter_reduce_(0, samples, scores.detach(), "amax")[samples]
-    totals = scores.new_zeros(n_samples).index_add_(0, samples, scores.exp())
-    return scores - totals.index_select(0, samples).log()
+    """[C, J], within each sample."""
+    owners, shape = samples[:, None].expand_as(scores), (n_samples, scores.shape[1])
+    peaks = scores.new_full(shape, -torch.inf).scatter_reduce_(0, owners, scores.detach(), "amax")
+    scores = scores - peaks.gather(0, owners)
+    return scores - scores.new_zeros(shape).scatter_add_(0, owners, scores.exp()).log().gather(
+        0, owners
+    )

@@ -1,70 +1,100 @@
 """Each sample's candidates: the evidence's, the prefix's own, the network's and the trending."""
 
-from typing import NamedTuple
+from functools import cached_property
 
+import numpy as np
 import torch
-import torch.nn.functional as F
-from torch import Tensor
 
+from gsla4rec.model.catalogue import Guess
 from gsla4rec.model.queries import Queries
-from gsla4rec.model.ranking import Ranking, pair_keys, split_keys
-from gsla4rec.signals import POPULARITY, SIGNALS
+from gsla4rec.model.ranking import distinct, on_host, pair_keys, split_keys
+from gsla4rec.signals import SIGNALS
 
 NETWORK_CANDIDATES = 60
-TRENDING_CANDIDATES = 10
 BLOCK_SAMPLES = 32  # whose candidates' vectors fit in cache
 
 
-class Guess(NamedTuple):
-    """What the network alone makes of B samples."""
+class Prefixes:
+    """The T clicks of B samples."""
 
-    sessions: Tensor  # [B, d]
-    best: Ranking
-    log_totals: Tensor  # [B] log Σ exp(logit) over the catalogue
+    def __init__(self, queries: Queries) -> None:
+        batch = queries.batch
+        self.clicked, self.samples = on_host(batch.clicked), on_host(batch.samples)
+        self.pauses, self.last_clicks = on_host(queries.pauses), on_host(batch.last_clicks)
+        # Each click's place from 1, counted from the start and from the end.
+        self.place = on_host(batch.from_start).astype(np.float32) + 1
+        self.back = on_host(batch.from_end).astype(np.float32) + 1
+        self.lengths = self.place[self.last_clicks]
+        self.first_clicks = (self.place == 1).nonzero()[0]
+
+    def total(self, values: np.ndarray) -> np.ndarray:
+        """[T] to [B]: the sum over each prefix."""
+        return np.add.reduceat(values, self.first_clicks, dtype=np.float32)
+
+    def at_last(self, values: np.ndarray) -> np.ndarray:
+        """[T] to [T]: the value at the last click of each click's prefix."""
+        return values[self.last_clicks][self.samples]
 
 
 class Shortlist:
-    """C candidates in all, grouped by sample."""
+    """C candidates in all, grouped by sample.
 
-    def __init__(self, queries: Queries, guess: Guess, popularity: Tensor) -> None:
-        self.queries, self.batch, self.clicked = queries, queries.batch, queries.batch.clicked
-        self.guess = guess._replace(best=guess.best.first(NETWORK_CANDIDATES))
-        self.n_samples = len(guess.sessions)
-        fresh = popularity[POPULARITY.index("fresh_sessions"), 1:]
-        trending = fresh.topk(min(TRENDING_CANDIDATES, len(fresh))).indices + 1
-        rows = torch.arange(self.n_samples, device=fresh.device)
+    All is NumPy, on the host: a small operation costs a third of what it does in torch.
+    """
+
+    def __init__(self, queries: Queries, guess: Guess, trending: np.ndarray) -> None:
+        self.prefixes = prefixes = Prefixes(queries)
+        self.sessions, self.log_totals = on_host(guess.sessions), on_host(guess.log_totals)
+        self.best_scores = on_host(guess.best.scores)[:, 0]
+        best, rows = (
+            on_host(guess.best.items)[:, :NETWORK_CANDIDATES],
+            np.arange(len(self.sessions)),
+        )
         nominated = [
-            pair_keys(queries.samples, queries.items),
-            pair_keys(self.batch.samples, self.clicked),
-            pair_keys(rows[:, None], self.guess.best.items).flatten(),
-            pair_keys(rows[:, None], trending).flatten(),
+            pair_keys(on_host(queries.samples), on_host(queries.items)),
+            pair_keys(prefixes.samples, prefixes.clicked),
+            pair_keys(rows[:, None], best).ravel(),
+            pair_keys(rows[:, None], trending).ravel(),
         ]
-        keys, places = torch.cat(nominated).unique(return_inverse=True)
+        keys, places = distinct(np.concatenate(nominated))
         self.samples, self.items = split_keys(keys)
-        self.starts = torch.searchsorted(self.samples, rows)
-        of_evidence, self.of_clicks, self.of_best, _ = places.split(list(map(len, nominated)))
-        self.signals = queries.signals.new_zeros(len(SIGNALS), len(keys))
-        self.signals.index_copy_(1, of_evidence, queries.signals)
+        self.offsets = self.samples.searchsorted(np.arange(len(rows) + 1))
+        self.starts = self.offsets[:-1]
+        self.sizes = self.offsets[1:] - self.starts
+        # Which candidate each click is, and each of the network's best.
+        n_evidence, n_clicks = len(nominated[0]), len(nominated[1])
+        self.of_clicks = places[n_evidence:][:n_clicks]
+        self.of_last = self.of_clicks[prefixes.last_clicks]
+        self.of_best = places[n_evidence + n_clicks :][: best.size].reshape(best.shape)
+        self.signals = np.zeros((len(SIGNALS), len(keys)), np.float32)
+        self.signals[:, places[:n_evidence]] = on_host(queries.signals)
 
-    def spread(self, by_sample: Tensor) -> Tensor:
-        """[B] to [C]."""
-        return by_sample.index_select(0, self.samples)
+    def spread(self, by_sample: np.ndarray) -> np.ndarray:
+        """[..., B] to [..., C]."""
+        return by_sample.repeat(self.sizes, -1)
 
-    def over_clicks(self, values: Tensor, reduce: str = "sum") -> Tensor:
+    def over_clicks(self, values: np.ndarray, reduce: np.ufunc = np.add) -> np.ndarray:
         """[T] to [C]: gathered over each candidate's clicks in its prefix, and 0 with none."""
-        nothing = torch.zeros_like(self.items, dtype=torch.float32)
-        return nothing.scatter_reduce_(0, self.of_clicks, values.float(), reduce)
+        gathered = np.zeros(len(self.items), np.float32)
+        reduce.at(gathered, self.of_clicks, values.astype(np.float32, copy=False))
+        return gathered
 
-    def over_prefix(self, values: Tensor) -> Tensor:
-        """[T] to [B]: the sum over each prefix."""
-        nothing = torch.zeros_like(self.starts, dtype=torch.float32)
-        return nothing.index_add_(0, self.batch.samples, values.float())
-
-    def products(self, table: Tensor, probes: Tensor) -> Tensor:
+    def products(self, table: np.ndarray, probes: np.ndarray) -> np.ndarray:
         """[P, C]: each candidate's row of `table` times each of its sample's probes [B, P, d]."""
-        columns = torch.arange(len(self.items), device=table.device) - self.spread(self.starts)
-        grid = self.items.new_zeros(self.n_samples, int(columns.max()) + 1)
-        grid[self.samples, columns] = self.items
-        blocks = zip(grid.split(BLOCK_SAMPLES), probes.split(BLOCK_SAMPLES), strict=True)
-        products = torch.cat([F.embedding(items, table) @ probe.mT for items, probe in blocks])
-        return products.flatten(0, 1).index_select(0, self.samples * grid.shape[1] + columns).T
+        products = []
+        for block, items, is_used in self._blocks:
+            rows = torch.from_numpy(table.take(items, 0).mT)
+            found = torch.bmm(torch.from_numpy(probes[block]), rows).numpy()
+            products.append(found.transpose(1, 0, 2).reshape(probes.shape[1], -1).take(is_used, 1))
+        return np.concatenate(products, 1)
+
+    @cached_property
+    def _blocks(self) -> list[tuple[slice, np.ndarray, np.ndarray]]:
+        """A few samples, their candidates padded into a grid, and the cells that are no padding."""
+        blocks = []
+        for start in range(0, len(self.sizes), BLOCK_SAMPLES):
+            block = slice(start, start + BLOCK_SAMPLES)
+            columns = np.arange(self.sizes[block].max())
+            items = self.items.take(self.starts[block, None] + columns, mode="clip")
+            blocks.append((block, items, np.flatnonzero(columns < self.sizes[block, None])))
+        return blocks
