@@ -11,11 +11,13 @@ import weakref
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from gsla4rec.errors import InputError, suggest
 from gsla4rec.files import checksum
+from gsla4rec.remote.urls import Place, Url, locate
 
 if TYPE_CHECKING:
     import polars as pl
@@ -36,26 +38,59 @@ class Part:
 
     table: str
     split: str | None
-    path: Path
+    place: Place
     rows: int
     checksum: str
+    etag: str | None = None  # the store's tag for these bytes, as they were uploaded
 
     @property
     def fingerprint(self) -> list[str | None]:
         return [self.checksum, self.split]
 
+    @property
+    def path(self) -> Path:
+        """The file on this machine. One at a URL is copied to the user's cache."""
+        if isinstance(self.place, Path):
+            return self.place
+        from gsla4rec.remote.cache import cached
+
+        return cached(self.place, self.checksum) or self.refuse()
+
     def parquet(self, footer: "pq.FileMetaData | None" = None) -> "pq.ParquetFile":
+        """At a URL, only what is asked for is read: a row group takes one request."""
         import pyarrow.parquet as pq
 
-        return pq.ParquetFile(self.path, metadata=footer)
+        if isinstance(self.place, Path):
+            return pq.ParquetFile(self.place, metadata=footer)
+        from gsla4rec.remote.ranges import open_in_place
+
+        file = open_in_place(self.place, self.size)
+        return pq.ParquetFile(file, metadata=footer, pre_buffer=True)
+
+    @cached_property
+    def size(self) -> int:
+        return self.place.stat().st_size
 
     def is_intact(self) -> bool:
-        return self.path.is_file() and checksum(self.path) == self.checksum
+        """Reads the whole file."""
+        return self.place.is_file() and checksum(self.place) == self.checksum
 
     def verify(self) -> None:
-        if not self.is_intact():
-            fault = "does not match its checksum" if self.path.exists() else "is missing"
-            raise InputError(f"{self.path} {fault}. Run `gsla4rec prepare` again to rebuild it.")
+        """At a URL this takes the store's word where it can, to spare a download."""
+        if not (self._seems_intact() or self.is_intact()):
+            self.refuse()
+
+    def _seems_intact(self) -> bool:
+        with suppress(FileNotFoundError, ValueError):
+            if isinstance(self.place, Url) and self.etag:
+                return self.place.stat().etag == self.etag
+            if isinstance(self.place, Url) and self.place.suffix == ".parquet":
+                return self.parquet().metadata.num_rows == self.rows  # so it is there to its end
+        return False
+
+    def refuse(self) -> NoReturn:
+        fault = "does not match its checksum" if self.place.exists() else "is missing"
+        raise InputError(f"{self.place} {fault}. Run `gsla4rec prepare` again to rebuild it.")
 
 
 def sessions_before(split: str | None, sessions: Iterable[Part]) -> list[Part]:
@@ -69,7 +104,7 @@ def patterns(parts: Iterable[Part]) -> list[str]:
     return [glob.escape(str(part.path)) for part in parts]
 
 
-def read_record(path: Path, kind: str, newest: int, remedy: str) -> dict[str, Any]:
+def read_record(path: Place, kind: str, newest: int, remedy: str) -> dict[str, Any]:
     """The JSON that describes a stored folder, if it is of this `kind` and not too new."""
     if not path.is_file():
         raise InputError(f"{path.parent} has no {path.name}. {remedy}")
@@ -89,28 +124,38 @@ def read_record(path: Path, kind: str, newest: int, remedy: str) -> dict[str, An
     return record
 
 
-def snapshot_path(root: Path, snapshot: str) -> Path:
+def snapshot_path(root: Place, snapshot: str) -> Place:
     """The list of everything that one manifest rests on. Its readers hold a shared lock on it."""
     return root / TABLES / "snapshots" / f"{snapshot}.json"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Artifacts:
-    root: Path
+    root: Place
     manifest: dict[str, Any]
 
     @classmethod
     def load(cls, root: str | os.PathLike[str]) -> Self:
         """The tables in `root`. While the result is alive, `prune` spares its files."""
-        path = Path(root).absolute() / MANIFEST
+        path = locate(root).absolute() / MANIFEST
         remedy = "Name a folder that `gsla4rec prepare --out` finished, or run that again."
         manifest = read_record(path, FORMAT, FORMAT_VERSION, remedy)
         artifacts = cls(path.parent, manifest)
-        with suppress(FileNotFoundError):  # a copy may hold the tables alone
-            lease = os.open(snapshot_path(path.parent, manifest["snapshot"]), os.O_RDONLY)
-            weakref.finalize(artifacts, os.close, lease)
-            fcntl.flock(lease, fcntl.LOCK_SH)
+        artifacts._hold()
         return artifacts
+
+    def _hold(self) -> None:
+        snapshot = self.manifest["snapshot"]
+        if isinstance(self.root, Url):
+            from gsla4rec.remote.leases import Lease
+
+            with suppress(InputError):  # a reader need not be allowed to write
+                weakref.finalize(self, Lease(self.root / TABLES, snapshot).release)
+            return
+        with suppress(FileNotFoundError):  # a copy may hold the tables alone
+            lock = os.open(snapshot_path(self.root, snapshot), os.O_RDONLY)
+            weakref.finalize(self, os.close, lock)
+            fcntl.flock(lock, fcntl.LOCK_SH)
 
     def __repr__(self) -> str:
         return f"Artifacts({str(self.root)!r}, tables={self.tables})"
@@ -125,7 +170,7 @@ class Artifacts:
             raise InputError(f"{self.root} has no table '{table}'. {suggest(table, self.tables)}")
         entry = self.manifest["tables"][table]
         return [
-            Part(table, part["split"], self.root / file, part["rows"], part["checksum"])
+            Part(table, part["split"], self.root / file, part["rows"], *_identity(part))
             for file, part in zip(entry["files"], entry["parts"], strict=True)
             if split in (None, part["split"])
         ]
@@ -134,7 +179,7 @@ class Artifacts:
     def index(self) -> list[Part]:
         """The arrays that serving maps to search the history. Each part's `table` names one."""
         return [
-            Part(name, None, self.root / array["file"], 0, array["checksum"])
+            Part(name, None, self.root / array["file"], 0, *_identity(array))
             for name, array in self.manifest.get("index", {}).items()
         ]
 
@@ -149,8 +194,12 @@ class Artifacts:
     def scan(self, table: str) -> "pl.LazyFrame":
         import polars as pl
 
-        paths = [part.path for part in self.parts(table)]
-        return pl.scan_parquet(paths, glob=False, hive_partitioning=False)
+        parts = self.parts(table)
+        if isinstance(self.root, Url):
+            from gsla4rec.remote.scanning import scan_in_place
+
+            return scan_in_place([part.parquet for part in parts])
+        return pl.scan_parquet([part.path for part in parts], glob=False, hive_partitioning=False)
 
     def connect(self) -> "DuckDBPyConnection":
         """A DuckDB connection in which every table is a view."""
@@ -158,8 +207,14 @@ class Artifacts:
         from gsla4rec.pipeline.resources import Resources
 
         connection = connect(Resources.of())
+        if isinstance(self.root, Url):
+            from gsla4rec.remote.ranges import StoredFiles, address
+
+            connection.register_filesystem(StoredFiles())
         for table in self.tables:
-            files = patterns(self.parts(table))
+            parts = self.parts(table)
+            is_remote = isinstance(self.root, Url)
+            files = [address(Url(part.place)) for part in parts] if is_remote else patterns(parts)
             connection.read_parquet(files, hive_partitioning=False).create_view(table)
         return connection
 
@@ -168,3 +223,11 @@ class Artifacts:
 
         with user_query(), self.connect() as connection:
             return connection.sql(query).pl()
+
+    def held_out_split(self) -> str | None:
+        """The split to judge a run by: test, or else valid."""
+        return next((split for split in ("test", "valid") if self.parts("shards", split)), None)
+
+
+def _identity(entry: dict[str, Any]) -> tuple[str, str | None]:
+    return entry["checksum"], entry.get("etag")

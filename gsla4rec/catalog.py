@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-import yaml
-
 from gsla4rec.errors import InputError, suggest
+from gsla4rec.remote.urls import Place, Url, locate, locate_from
 from gsla4rec.settings import Settings, flatten
 from gsla4rec.settings.source import PATH_KEYS
 from gsla4rec.yaml_files import read_yaml
@@ -38,7 +37,7 @@ class Entry:
     """One dataset as its catalog states it."""
 
     name: str
-    catalog: Path
+    catalog: Place
     keys: Any
 
     def resolve(self) -> Dataset:
@@ -56,7 +55,7 @@ class Entry:
 
     def _locate(self, path: str) -> str:
         folder = Path() if self.catalog.resolve() == BUILT_IN.resolve() else self.catalog.parent
-        return path if path.startswith("~") else str(folder / path)
+        return path if path.startswith("~") else str(locate_from(folder, path))
 
 
 @dataclass(frozen=True)
@@ -67,11 +66,11 @@ class Catalog:
     def load(cls, path: str | os.PathLike[str] | None = None) -> Self:
         """The datasets of `path`, or else of ./data_catalog.yaml, laid over the built-in ones."""
         local = Path(BUILT_IN.name)
-        files = [BUILT_IN, Path(path)] if path else [BUILT_IN, *filter(Path.exists, [local])]
+        given: list[Place] = [locate(path)] if path else [*filter(Path.exists, [local])]
         return cls(
             {
                 str(name): Entry(str(name), file, keys)
-                for file in files
+                for file in [BUILT_IN, *given]
                 for name, keys in _mapping(_read(file).get("datasets"), f"{file}: datasets").items()
             }
         )
@@ -85,7 +84,7 @@ def table_specs() -> dict[str, TableSpec]:
 def resolve_sources(sources: Any, catalog_path: str | os.PathLike[str] | None = None) -> Dataset:
     """Make sense of what was passed to `prepare`: a dataset's name, paths, or frames."""
     sources = list_sources(sources)
-    paths = [os.fspath(source) for source in sources if isinstance(source, str | os.PathLike)]
+    paths = [_spell(source) for source in sources if isinstance(source, str | os.PathLike)]
     if not paths:
         return Dataset(frames=tuple(sources))
     if len(paths) < len(sources):
@@ -106,14 +105,13 @@ def list_sources(sources: Any) -> list[Any]:
     return [] if sources is None else [sources]
 
 
-def _read(file: Path) -> dict[str, Any]:
-    try:
-        document = read_yaml(file)
-    except OSError as error:
-        raise InputError(f"The catalog {file} cannot be read: {error.strerror}.") from None
-    except yaml.YAMLError as error:
-        reason = " ".join(str(error).split())
-        raise InputError(f"The catalog {file} is not valid YAML: {reason}.") from None
+def _spell(source: str | os.PathLike[str]) -> str:
+    """A path as it was typed, or a URL that has passed its checks."""
+    return str(place) if isinstance(place := locate(source), Url) else os.fspath(source)
+
+
+def _read(file: Place) -> dict[str, Any]:
+    document = read_yaml(file, f"The catalog {file}")
     return _mapping(document, str(file), known=("datasets", "tables"))
 
 

@@ -1,14 +1,15 @@
-"""Writes that appear whole or not at all, and checksums."""
+"""Writes that appear whole or not at all, and checksums, for local files and URLs alike."""
 
 import hashlib
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from gsla4rec.errors import InputError
+from gsla4rec.remote.urls import Place, Url, locate
 
 
 def temporary_name(path: Path) -> Path:
@@ -21,19 +22,43 @@ def temporary_pattern(name: str) -> str:
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a name to write to; it becomes `path` only if the block succeeds."""
-    temporary = temporary_name(path)
-    try:
+def atomic(place: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a local name to write to; it becomes `place` only if the block succeeds."""
+    path = locate(place)
+    with ExitStack() as stack:
+        if isinstance(path, Url):
+            temporary = stack.enter_context(_temporary_file(path.name))
+        else:
+            stack.callback((temporary := temporary_name(path)).unlink, missing_ok=True)
         yield temporary
-        with temporary.open("rb") as written:
-            os.fsync(written.fileno())
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+        move_in(temporary, path)
 
 
-def make_folder(path: Path) -> None:
+def move_in(source: Path, place: Place) -> None:
+    """`source`, which lies beside a local `place`, appears there whole and to stay."""
+    if isinstance(place, Url):
+        place.upload(source)
+        source.unlink()
+        return
+    with source.open("rb") as written:
+        os.fsync(written.fileno())
+    source.replace(place)
+
+
+@contextmanager
+def local_copy(place: Place, scratch: Path | None = None) -> Iterator[Path]:
+    """The file itself, or for a URL a copy that lasts as long as the block."""
+    if isinstance(place, Path):
+        yield place
+        return
+    with _temporary_file(place.name, scratch) as copy:
+        place.download(copy)
+        yield copy
+
+
+def make_folder(path: Place) -> None:
+    if isinstance(path, Url):  # a store makes folders as files arrive
+        return
     try:
         path.mkdir(parents=True, exist_ok=True)
     except (FileExistsError, NotADirectoryError, PermissionError) as error:
@@ -42,11 +67,19 @@ def make_folder(path: Path) -> None:
         ) from None
 
 
-def write_json(path: Path, document: Any) -> None:
+def write_json(path: Place, document: Any) -> None:
     with atomic(path) as temporary:
         temporary.write_text(json.dumps(document, indent=2) + "\n", encoding="utf-8")
 
 
-def checksum(path: Path) -> str:
-    with path.open("rb") as file:
+def checksum(place: Place, scratch: Path | None = None) -> str:
+    with local_copy(place, scratch) as path, path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def _temporary_file(name: str, scratch: Path | None = None) -> Iterator[Path]:
+    import tempfile
+
+    with tempfile.TemporaryDirectory(prefix="gsla4rec-", dir=scratch) as folder:
+        yield Path(folder) / name

@@ -1,9 +1,9 @@
 """The whole job in one call."""
 
 import os
-from pathlib import Path
 from typing import Any
 
+from gsla4rec.errors import InputError
 from gsla4rec.model.device import choose_device
 from gsla4rec.model.evaluation.evaluate import evaluate
 from gsla4rec.model.training.train import train
@@ -22,12 +22,20 @@ def run(
 
     The other options are those of `prepare`. With no held-out samples, only `run` is returned.
     """
+    require_one_process("run")
     choose_device(device)  # refuse before any work is done
     artifacts = prepare(*sources, out=out, threads=threads, **options)
-    trained = train(artifacts, Path(out) / "run", device=device, threads=threads)
+    trained = train(artifacts, artifacts.root / "run", device=device, threads=threads)
     where = {"run": str(trained.root)}
-    for split in ("test", "valid"):
-        if artifacts.parts("shards", split):
-            return where | evaluate(trained, split, data=artifacts, device=device, threads=threads)
+    if split := artifacts.held_out_split():
+        return where | evaluate(trained, split, data=artifacts, device=device, threads=threads)
     log.warning("No samples are held out, so there is nothing to evaluate.")
     return where
+
+
+def require_one_process(verb: str) -> None:
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        raise InputError(
+            f"`{verb}` is for one process. Run `gsla4rec prepare`, and then `gsla4rec train` "
+            "under torchrun."
+        )

@@ -2,10 +2,10 @@
 
 import os
 from contextlib import suppress
-from pathlib import Path
 
 from gsla4rec.errors import InputError
 from gsla4rec.files import make_folder
+from gsla4rec.remote.urls import Place, Url, locate
 
 RECOMMENDATIONS = "file of recommendations"
 SWEEP_MARKER = ".gsla4rec-sweeps"
@@ -13,31 +13,37 @@ SWEEP_MARKER = ".gsla4rec-sweeps"
 _SIGNATURE = "gsla4rec"
 
 
-def require_free(path: Path, is_ours: bool, kind: str) -> None:
+def require_free(path: Place, is_ours: bool, kind: str) -> None:
     """Refuse a `path` that holds anything but an earlier output of this `kind`."""
-    if os.path.lexists(path) and not is_ours:
+    if not is_ours and (path.exists() if isinstance(path, Url) else os.path.lexists(path)):
         raise InputError(f"{path} exists, and is not an earlier {kind}. Name another file.")
     make_folder(path.parent)
 
 
-def claim_parquet(path: Path, kind: str) -> dict[str, str]:
-    """Refuse a `path` that is taken, and return the metadata that signs the file to come."""
+def claim_parquet(out: str | os.PathLike[str], kind: str) -> dict[str, str]:
+    """Refuse an `out` that is taken, and return the metadata that signs the file to come."""
+    path = locate(out)
     if path.suffix.lower() in (".csv", ".tsv", ".json", ".jsonl"):
         raise InputError(f"--out writes Parquet, not {path.suffix}. Name a .parquet file.")
     require_free(path, is_signed(path, kind), kind)
     return {_SIGNATURE: kind}
 
 
-def is_signed(path: Path, kind: str) -> bool:
-    with suppress(OSError, ValueError):
-        if path.is_file() and _is_parquet(path):
-            import pyarrow.parquet as pq  # slow to import, and most logs are text
+def is_signed(path: Place, kind: str) -> bool:
+    if start_of(path, 4) != b"PAR1":
+        return False
+    import pyarrow.parquet as pq  # slow to import, and most logs are text
 
-            metadata = pq.read_metadata(path).metadata or {}
-            return metadata.get(_SIGNATURE.encode()) == kind.encode()
+    with suppress(OSError, ValueError), path.open("rb") as file:
+        metadata = pq.read_metadata(file).metadata or {}
+        return metadata.get(_SIGNATURE.encode()) == kind.encode()
     return False
 
 
-def _is_parquet(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(4) == b"PAR1"
+def start_of(path: Place, length: int) -> bytes:
+    """A file's first bytes, or none if it is not a file that can be read."""
+    with suppress(FileNotFoundError, PermissionError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(length)
+    return b""

@@ -1,9 +1,11 @@
 """Reads the YAML files that users write."""
 
-from pathlib import Path
 from typing import Any
 
 import yaml
+
+from gsla4rec.errors import InputError
+from gsla4rec.remote.urls import Place
 
 
 class _Loader(yaml.CSafeLoader):
@@ -18,6 +20,12 @@ class _Loader(yaml.CSafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def read_yaml(path: Path) -> Any:
-    with path.open("rb") as stream:
-        return yaml.load(stream, _Loader)
+def read_yaml(place: Place, what: str) -> Any:
+    """`what` names the file in an error."""
+    try:
+        return yaml.load(place.read_bytes(), _Loader)
+    except OSError as error:
+        raise InputError(f"{what} cannot be read: {error.strerror or error}.") from None
+    except (yaml.YAMLError, ValueError) as error:
+        reason = " ".join(str(error).replace('in "<byte string>",', "in").split())
+        raise InputError(f"{what} is not valid YAML: {reason}.") from None

@@ -44,3 +44,7 @@ def adjacency(walks):
             graph[a].add(b)
             graph[b].add(a)
     return graph
+
+
+def checksums(artifacts):
+    return [(part.table, part.checksum) for part in artifacts.all_parts]

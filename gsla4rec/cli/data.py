@@ -5,15 +5,16 @@ import sys
 from collections.abc import Callable
 from dataclasses import asdict
 from itertools import islice
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from gsla4rec.artifacts import Artifacts
+from gsla4rec.artifacts import Artifacts, Part
 from gsla4rec.cli import options, views
 from gsla4rec.errors import InputError
 from gsla4rec.progress import log, track
+from gsla4rec.remote.requests import AT_ONCE
+from gsla4rec.remote.urls import Place
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyRelation
@@ -51,7 +52,7 @@ def prepare(sources: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
 @click.option("--rows", type=click.IntRange(1), help="Default: 10 of a table, 50 of a session.")
 @options.json_option
 def inspect(
-    folder: Path,
+    folder: Place,
     table: str | None,
     session: str | None,
     length: int | None,
@@ -87,7 +88,9 @@ def inspect(
 @click.option("--csv", "as_csv", is_flag=True, help="Print every row as CSV.")
 @options.json_option
 @click.option("--out", type=options.PATH, help="Write every row to this Parquet file.")
-def sql(folder: Path, query: str, rows: int, as_csv: bool, as_json: bool, out: Path | None) -> None:
+def sql(
+    folder: Place, query: str, rows: int, as_csv: bool, as_json: bool, out: Place | None
+) -> None:
     """Run a DuckDB query in which every table is a view."""
     from gsla4rec.inspection import export
     from gsla4rec.inspection.queries import open_tables
@@ -132,11 +135,14 @@ def report(as_json: bool, **arguments: Any) -> None:
 @click.command()
 @folder_argument
 @options.json_option
-def verify(folder: Path, as_json: bool) -> None:
+def verify(folder: Place, as_json: bool) -> None:
     """Check every table's files against their checksums."""
+    from gsla4rec.threads import map_in_order
+
     artifacts = Artifacts.load(folder)
     parts = artifacts.all_parts
-    damaged = [str(p.path) for p in track(parts, "verify", len(parts)) if not p.is_intact()]
+    intact = track(map_in_order(Part.is_intact, parts, AT_ONCE), "verify", len(parts))
+    damaged = [str(part.place) for part, whole in zip(parts, intact, strict=True) if not whole]
     if as_json:
         options.print_json({"files": len(parts), "damaged": damaged})
     elif not damaged:
@@ -151,7 +157,7 @@ def verify(folder: Path, as_json: bool) -> None:
 @click.command()
 @folder_argument
 @options.json_option
-def prune(folder: Path, as_json: bool) -> None:
+def prune(folder: Place, as_json: bool) -> None:
     """Delete superseded outputs, except those that a running job reads."""
     from gsla4rec.pipeline.folder import prune
 
@@ -174,13 +180,20 @@ def _print_csv(result: "DuckDBPyRelation") -> None:
 
 
 def _print_json_rows(result: "DuckDBPyRelation") -> None:
+    """Nothing is printed until the last row is made, so a late fault leaves no half document."""
+    import shutil
+    import tempfile
+
     from gsla4rec.inspection.export import json_rows
 
-    before = "["
-    for row in json_rows(result):
-        sys.stdout.write(f"{before}\n{json.dumps(row)}")
-        before = ","
-    click.echo("[]" if before == "[" else "\n]")
+    with tempfile.TemporaryFile("w+") as document:
+        before = "["
+        for row in json_rows(result):
+            document.write(f"{before}\n{json.dumps(row)}")
+            before = ","
+        document.write("[]\n" if before == "[" else "\n]\n")
+        document.seek(0)
+        shutil.copyfileobj(document, sys.stdout)
 
 
 COMMANDS = [prepare, inspect, sql, report, verify, prune]

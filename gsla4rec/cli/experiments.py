@@ -1,6 +1,5 @@
 """The commands that set many models side by side."""
 
-from pathlib import Path
 from typing import Any
 
 import click
@@ -8,6 +7,7 @@ import click
 import gsla4rec
 from gsla4rec.cli import model_views, options
 from gsla4rec.progress import log
+from gsla4rec.remote.urls import Place
 
 
 @click.command()
@@ -21,7 +21,7 @@ from gsla4rec.progress import log
 @options.device_option
 @options.resource_options
 @options.json_option
-def sweep(file: Path, sources: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
+def sweep(file: Place, sources: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
     """Train every point of the grid in the YAML FILE, and select on validation.
 
     SOURCE replaces the file's datasets: catalog names, or the files of one log. What --out already
@@ -35,7 +35,7 @@ def sweep(file: Path, sources: tuple[str, ...], as_json: bool, **arguments: Any)
 @click.command()
 @click.argument("runs", metavar="RUN...", nargs=-1, required=True, type=options.PATH)
 @options.evaluation_options
-def compare(runs: tuple[Path, ...], as_json: bool, **arguments: Any) -> None:
+def compare(runs: tuple[Place, ...], as_json: bool, **arguments: Any) -> None:
     """Set runs side by side, each with a paired test against the first.
 
     A RUN may also be a file of any tool's predictions, as for evaluate.

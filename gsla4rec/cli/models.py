@@ -1,6 +1,6 @@
 """The commands that train a model and use it."""
 
-from pathlib import Path
+import os
 from typing import Any
 
 import click
@@ -9,6 +9,7 @@ import gsla4rec
 from gsla4rec.cli import model_views, options
 from gsla4rec.errors import InputError
 from gsla4rec.progress import log
+from gsla4rec.remote.urls import Place
 
 LOG_OPTIONS = {"settings": "--set"} | {
     key: f"--{key}" for key in ("session", "item", "time", "order", "user", "where", "gap")
@@ -51,6 +52,8 @@ def run(sources: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
 def train(as_json: bool, **arguments: Any) -> None:
     """Train on a prepared folder. The same command resumes a training that was stopped."""
     trained = gsla4rec.train(**arguments)
+    if os.environ.get("RANK", "0") != "0":  # under torchrun, one process speaks for all
+        return
     if as_json:
         options.print_json({"run": str(trained.root), **trained.record["training"]})
     log.info("The run is in %s.", trained.root)
@@ -76,7 +79,7 @@ def evaluate(as_json: bool, **arguments: Any) -> None:
 @click.option("--exclude-seen", is_flag=True, help="Leave out the session's own items.")
 @click.option(
     "--allow",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    type=options.PATH,
     help="A file of the only items to recommend, one id on each line.",
 )
 @click.option("--explain", is_flag=True, help="Show the signals and sessions behind each item.")
@@ -89,14 +92,14 @@ def evaluate(as_json: bool, **arguments: Any) -> None:
 @options.resource_options
 @options.json_option
 def recommend(
-    run: Path,
+    run: Place,
     items: tuple[str, ...],
     k: int,
     exclude_seen: bool,
-    allow: Path | None,
+    allow: Place | None,
     explain: bool,
     sessions: tuple[str, ...],
-    out: Path | None,
+    out: Place | None,
     device: str,
     as_json: bool,
     **reading: Any,
@@ -125,9 +128,11 @@ def recommend(
             show(recommender.recommend(items, explain=explain, **choices))
 
 
-def _read_ids(path: Path | None) -> list[str] | None:
+def _read_ids(path: Place | None) -> list[str] | None:
+    if path and not path.is_file():
+        raise InputError(f"--allow names {path}, which is not a file.")
     try:
-        lines = path.read_text("utf-8-sig").splitlines() if path else None
+        lines = path.read_bytes().decode("utf-8-sig").splitlines() if path else None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it so, one id on each line.") from None
     return lines and [*lines, *map(str.strip, lines)]  # a text log's ids lose their padding too

@@ -6,16 +6,30 @@ pass `**options` straight on.
 
 import json
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
 from typing import Any
 
 import click
 
 from gsla4rec.errors import InputError
+from gsla4rec.remote.requests import without_secrets
+from gsla4rec.remote.urls import Place, locate
 
 Decorator = Callable[[Any], Any]
 
-PATH = click.Path(path_type=Path)
+
+class _Place(click.ParamType):
+    """A local path or a URL."""
+
+    name = "path"
+
+    def convert(self, value: Any, *_: Any) -> Place:
+        return locate(value)
+
+    def shell_complete(self, *arguments: Any) -> list[Any]:
+        return click.Path().shell_complete(*arguments)
+
+
+PATH = _Place()
 
 
 def _together(*options: Decorator) -> Decorator:
@@ -34,13 +48,16 @@ def _parse_settings(_: click.Context, __: click.Parameter, pairs: Sequence[str])
 
         key, equals, value = pair.partition("=")
         if not equals:
-            raise InputError(f"--set {pair} has no value. Write --set section.key=value.")
+            raise InputError(
+                f"--set {without_secrets(pair)} has no value. Write --set section.key=value."
+            )
         try:
             is_pattern = value.startswith(("%", "*"))  # for times or files: YAML reserves both
             settings[key.strip()] = value if is_pattern else yaml.safe_load(value)
         except (yaml.YAMLError, ValueError):
             raise InputError(
-                f'The value in --set {pair} is not YAML. Put text in quotes: {key}="...".'
+                f"The value in --set {without_secrets(pair)} is not YAML. "
+                f'Put text in quotes: {key}="...".'
             ) from None
     return settings
 

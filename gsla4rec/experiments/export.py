@@ -9,6 +9,7 @@ from gsla4rec.artifacts import Artifacts, read_record
 from gsla4rec.errors import InputError, suggest
 from gsla4rec.experiments.formats import write_recbole, write_session_rec
 from gsla4rec.files import checksum, make_folder, write_json
+from gsla4rec.remote.urls import local_only
 
 WRITERS = {"recbole": write_recbole, "session-rec": write_session_rec}
 RECEIPT = "export.json"
@@ -28,7 +29,7 @@ def export(
     for table in ("items", "sessions", "prefixes"):
         for part in artifacts.parts(table):
             part.verify()
-    folder = Path(out).resolve()
+    folder = local_only(out, "An export").resolve()
     make_folder(folder)
     earlier = _earlier_files(folder)
 

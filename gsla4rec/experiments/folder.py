@@ -20,6 +20,7 @@ from gsla4rec.files import atomic, make_folder, write_json
 from gsla4rec.model.run import SAMPLE_SECTIONS, Run
 from gsla4rec.outputs import SWEEP_MARKER
 from gsla4rec.pipeline.folder import key_of
+from gsla4rec.remote.urls import local_only
 from gsla4rec.settings import TRAINING_SECTIONS, Settings
 
 _SUBFOLDERS = ("store", "data", "runs", "results")
@@ -31,7 +32,7 @@ class SweepFolder:
 
     @classmethod
     def claim(cls, root: str | os.PathLike[str]) -> Self:
-        path = Path(root).absolute()
+        path = local_only(root, "A sweep's folder").absolute()
         make_folder(path)
         if not (path / SWEEP_MARKER).exists():
             if taken := [name for name in _SUBFOLDERS if (path / name).exists()]:

@@ -9,11 +9,10 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from gsla4rec.catalog import Catalog, list_sources, resolve_sources
 from gsla4rec.errors import InputError, suggest
 from gsla4rec.progress import log
+from gsla4rec.remote.urls import Place, locate
 from gsla4rec.settings import Overrides, Settings, flatten
 from gsla4rec.settings.presets import preset_values
 from gsla4rec.yaml_files import read_yaml
@@ -75,7 +74,7 @@ def read_plan(
     seeds: Sequence[int],
 ) -> Plan:
     """Every point with its settings resolved, so that a mistake shows before any work."""
-    path, given = Path(file), flatten(settings)
+    path, given = locate(file), flatten(settings)
     with _located(str(path)):
         spec = _read(path)
         shared = flatten(spec.settings) | given
@@ -107,7 +106,8 @@ def read_plan(
     for label, count in Counter(point.label for point in points).items():
         if count > 1:
             raise InputError(f"{path} lists this twice: {label}.")
-    return Plan(path.stem, spec.title or path.stem, spec.select, points)
+    name = Path(path).stem
+    return Plan(name, spec.title or name, spec.select, points)
 
 
 @contextmanager
@@ -118,13 +118,8 @@ def _located(place: str) -> Iterator[None]:
         raise InputError(f"{place}: {error}") from None
 
 
-def _read(path: Path) -> SweepFile:
-    try:
-        document = read_yaml(path)
-    except OSError as error:
-        raise InputError(f"The sweep file cannot be read: {error.strerror}.") from None
-    except (yaml.YAMLError, ValueError) as error:
-        raise InputError(f"This is not valid YAML: {' '.join(str(error).split())}.") from None
+def _read(path: Place) -> SweepFile:
+    document = read_yaml(path, "The sweep file")
     if not isinstance(document, dict):
         raise InputError("A sweep file holds `key: value` pairs, such as `grid:` and `seeds:`.")
     kinds: dict[str, Any] = {key.name: key.type for key in fields(SweepFile)}

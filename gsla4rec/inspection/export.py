@@ -4,13 +4,13 @@ import csv
 import json
 import re
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import IO, Any
 
 from duckdb import DuckDBPyRelation
 
 from gsla4rec.files import atomic
 from gsla4rec.outputs import claim_parquet
+from gsla4rec.remote.urls import Place
 
 _FORMULA = re.compile(r"(?!-\d+(\.\d+)?(e[-+]?\d+)?\Z)\s*[-=+@]|[\t\r]")
 
@@ -35,7 +35,7 @@ def write_csv(header: Iterable[str], rows: Iterable[Iterable[str | None]], strea
         )
 
 
-def write_parquet(result: DuckDBPyRelation, path: Path) -> int:
+def write_parquet(result: DuckDBPyRelation, path: Place) -> int:
     """Write `result` to a new file, or over an earlier result, and return its rows."""
     import pyarrow.parquet as pq
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +19,9 @@ from gsla4rec.model.network.architectures import build_network
 from gsla4rec.model.ranker import Ranker
 from gsla4rec.model.rescoring.rescorer import Rescorer
 from gsla4rec.model.weights import under
+from gsla4rec.remote.cache import cached
+from gsla4rec.remote.requests import AT_ONCE
+from gsla4rec.remote.urls import Place, Url, locate, locate_from
 from gsla4rec.settings import Settings
 
 FORMAT = "gsla4rec-run"
@@ -27,12 +31,12 @@ SAMPLE_SECTIONS = ("prefixes", "neighbors", "evidence")  # serving must repeat t
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run:
-    root: Path
+    root: Place
     record: dict[str, Any]
 
     @classmethod
     def load(cls, root: str | os.PathLike[str]) -> Self:
-        path = Path(root).absolute() / RUN_RECORD
+        path = locate(root).absolute() / RUN_RECORD
         remedy = (
             "Name a folder that `gsla4rec train --out` finished, or DIR/run after `gsla4rec run`."
         )
@@ -49,14 +53,22 @@ class Run:
         return Settings().override(self.record["settings"])
 
     def files(self, role: str) -> list[Path]:
-        """The `weights`, `items`, `history` or `index`, each checked against its checksum."""
+        """The `weights`, `items`, `history` or `index`, each checked against its checksum.
+
+        The files of a run at a URL are copied to the user's cache.
+        """
         checksums = self.record["files"].get(role, {})
-        for name, expected in checksums.items():
-            if not (path := self.root / name).is_file() or checksum(path) != expected:
-                raise InputError(
-                    f"{path} is missing or damaged. Copy the run again, or train again."
-                )
-        return [self.root / name for name in checksums]
+        with ThreadPoolExecutor(AT_ONCE) as pool:
+            return list(pool.map(self._file, checksums, checksums.values()))
+
+    def _file(self, name: str, expected: str) -> Path:
+        place = self.root / name
+        if isinstance(place, Url):
+            if copy := cached(place, expected):
+                return copy
+        elif place.is_file() and checksum(place) == expected:
+            return place
+        raise InputError(f"{place} is missing or damaged. Copy the run again, or train again.")
 
     def ranker(self, device: torch.device, split: str = "test") -> Ranker:
         """The model to serve and test, or for `valid` the one from before the refit."""
@@ -77,7 +89,7 @@ class Run:
     def artifacts(self, data: Artifacts | str | os.PathLike[str] | None = None) -> Artifacts:
         """The prepared folder, provided that it still holds what this run was trained on."""
         if data is None:
-            places = [(self.root / path).resolve() for path in self.record["artifacts"]]
+            places = [locate_from(self.root, path).resolve() for path in self.record["artifacts"]]
             data = next((place for place in places if (place / MANIFEST).exists()), None)
         if data is None:
             raise InputError(

@@ -4,6 +4,7 @@ DIR/manifest.json
 DIR/tables/.gsla4rec.lock         marks the folder as ours; a job holds it while it runs
 DIR/tables/STAGE/KEY/             one task's Parquet files and its receipt
 DIR/tables/snapshots/KEY.json     the task folders behind one manifest
+DIR/tables/.leases/               at a URL, in place of the locks
 """
 
 import fcntl
@@ -11,22 +12,31 @@ import hashlib
 import json
 import os
 import shutil
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import IO
 
 from gsla4rec.artifacts import MANIFEST, TABLES, Artifacts, snapshot_path
 from gsla4rec.errors import InputError
-from gsla4rec.files import temporary_pattern, write_json
+from gsla4rec.files import make_folder, temporary_pattern, write_json
 from gsla4rec.progress import log
+from gsla4rec.remote.leases import Lease
+from gsla4rec.remote.requests import AT_ONCE
+from gsla4rec.remote.urls import Place, Url
 
 LOCK = ".gsla4rec.lock"
 RECEIPT = "receipt.json"
 KEY_LENGTH = 24
+POLL_SECONDS = 2.0
 
 _ANY_KEY = "[0-9a-f]" * KEY_LENGTH
+_LEFTOVERS = f"{TABLES}/*/{temporary_pattern(_ANY_KEY + '*')}"
+_JOB, _PRUNE = "job", "prune"  # the roles of leases. A reader's role is its snapshot
 _TASK_FILES = (
     RECEIPT,
     *(f"*-{'[0-9]' * 5}.{kind}" for kind in ("parquet", "npy")),
@@ -44,10 +54,34 @@ def key_of(material: str) -> str:
     return hashlib.sha256(material.encode()).hexdigest()[:KEY_LENGTH]
 
 
-@contextmanager
-def claim(root: Path) -> Iterator[None]:
-    """Be the only writer in `root`. The lock dies with the process, so none is ever stale."""
+def name_in(root: Place, place: Place) -> str:
+    return place.relative_to(root).as_posix()
+
+
+def claim(root: Place) -> AbstractContextManager[None]:
+    """The right to write in `root`, with no fear of `prune`."""
     _refuse_foreign(root)
+    return _claim_url(root) if isinstance(root, Url) else _claim_path(root)
+
+
+@contextmanager
+def _claim_url(root: Url) -> Iterator[None]:
+    """Jobs may overlap: they give a task's files the same bytes, and the last manifest stands.
+
+    So a rerun need not wait for a killed job's lease to lapse.
+    """
+    (root / TABLES / LOCK).write_bytes(b"")
+    with Lease(root / TABLES, _JOB) as lease:
+        if _PRUNE in lease.others():
+            log.warning("%s is being pruned. Waiting for that to finish.", root)
+            while _PRUNE in lease.others():
+                time.sleep(POLL_SECONDS)
+        yield
+
+
+@contextmanager
+def _claim_path(root: Path) -> Iterator[None]:
+    """Be the only writer. The lock dies with the process, so none is ever stale."""
     try:
         (root / TABLES).mkdir(parents=True, exist_ok=True)
         lock = (root / TABLES / LOCK).open("a")
@@ -63,13 +97,13 @@ def claim(root: Path) -> Iterator[None]:
         yield
 
 
-def record_snapshot(root: Path, folders: Iterable[Path]) -> str:
+def record_snapshot(root: Place, folders: Iterable[Place]) -> str:
     """Note down the task folders that a manifest rests on, and return the note's key."""
-    names = sorted(folder.relative_to(root).as_posix() for folder in folders)
+    names = sorted(name_in(root, folder) for folder in folders)
     snapshot = key_of(json.dumps(names))
     path = snapshot_path(root, snapshot)
     if not path.exists():  # writing it again would shake off its readers' locks
-        path.parent.mkdir(exist_ok=True)
+        make_folder(path.parent)
         write_json(path, names)
     return snapshot
 
@@ -77,11 +111,15 @@ def record_snapshot(root: Path, folders: Iterable[Path]) -> str:
 def prune(root: str | os.PathLike[str]) -> Pruned:
     """Delete the files that neither the manifest nor a running reader needs."""
     root = Artifacts.load(root).root
+    return _prune_url(root) if isinstance(root, Url) else _prune_path(root)
+
+
+def _prune_path(root: Path) -> Pruned:
     with claim(root):
         current = Artifacts.load(root)  # as it stands after any job that was running
         needed = {part.path.parent for part in current.all_parts}
         in_use = 0
-        for path in root.glob(snapshot_path(Path(), _ANY_KEY).as_posix()):
+        for path in root.glob(str(snapshot_path(Path(), _ANY_KEY))):
             with path.open("r+b") as snapshot:
                 if _try_lock(snapshot):
                     path.unlink()
@@ -93,20 +131,67 @@ def prune(root: str | os.PathLike[str]) -> Pruned:
     return Pruned(len(sizes), sum(sizes), in_use)
 
 
-def _refuse_foreign(root: Path) -> None:
+def _prune_url(root: Url) -> Pruned:
+    with _lease_without_jobs(root) as lease:
+        current = Artifacts.load(root)
+        files = (root / TABLES).files()
+        read = {snapshot_path(root, role) for role in lease.others()}
+        newest = snapshot_path(root, current.manifest["snapshot"])
+        snapshots = {f for f in files if _is_like(root, f, snapshot_path(Path(), _ANY_KEY))}
+        spared = snapshots & {newest, *read}
+        needed = {part.place.parent for part in current.all_parts}
+        needed |= {root / name for file in spared for name in json.loads(file.read_bytes())}
+        idle = [file for file in files if file.parent not in needed]
+        superseded = [
+            [file for file in idle if _is_like(root, file, f"{TABLES}/*/{_ANY_KEY}/{name}")]
+            for name in _TASK_FILES
+        ]
+        leftovers = [file for file in files if _is_like(root, file, _LEFTOVERS)]
+        with ThreadPoolExecutor(AT_ONCE) as pool:
+            for batch in [snapshots - spared, leftovers, *superseded]:
+                list(pool.map(lambda file: file.unlink(missing_ok=True), batch))
+    sizes = [files[file].st_size for batch in superseded for file in batch]
+    return Pruned(len(sizes), sum(sizes), len(spared - {newest}))
+
+
+def _lease_without_jobs(root: Url) -> Lease:
+    """Jobs go first, so the lease is given up for as long as one is running."""
+    waiting = False
+    while _JOB in (lease := Lease(root / TABLES, _PRUNE)).others():
+        lease.release()
+        if not waiting:
+            log.warning("A job is working in %s, or was killed lately. Waiting for it.", root)
+        waiting = True
+        time.sleep(POLL_SECONDS)
+    return lease
+
+
+def _is_like(root: Url, file: Url, pattern: object) -> bool:
+    name = name_in(root, file)
+    return name.count("/") == str(pattern).count("/") and fnmatch(name, str(pattern))
+
+
+def _refuse_foreign(root: Place) -> None:
     tables, manifest = root / TABLES, root / MANIFEST
-    names = [path.name for path in tables.iterdir()] if tables.is_dir() else []
+    is_ours = (tables / LOCK).exists()
     if manifest.exists():
-        if LOCK in names and not _is_json(manifest):
+        if is_ours and not _is_json(manifest):
             return  # ours, and damaged
         Artifacts.load(root)  # refuses another program's manifest, and a newer format
-    elif names and LOCK not in names:
+    elif not is_ours and _has_files(tables):
         raise InputError(
             f"{tables} holds files that gsla4rec did not write. Name another folder with --out."
         )
 
 
-def _is_json(path: Path) -> bool:
+def _has_files(folder: Place) -> bool:
+    if isinstance(folder, Url):
+        return bool(folder.files()) and not (folder / LOCK).exists()  # a job may have begun since
+    names = [path.name for path in folder.iterdir()] if folder.is_dir() else []
+    return bool(names) and LOCK not in names
+
+
+def _is_json(path: Place) -> bool:
     with suppress(ValueError):
         json.loads(path.read_bytes())
         return True
@@ -122,10 +207,7 @@ def _try_lock(file: IO) -> bool:
 
 def _remove_leftovers(root: Path) -> None:
     """Delete what a killed job was in the middle of writing."""
-    for path in [
-        *root.glob(temporary_pattern(MANIFEST)),
-        *root.glob(f"{TABLES}/*/{temporary_pattern(_ANY_KEY + '*')}"),
-    ]:
+    for path in [*root.glob(temporary_pattern(MANIFEST)), *root.glob(_LEFTOVERS)]:
         if path.is_dir():
             shutil.rmtree(path)
         else:

@@ -1,17 +1,19 @@
 """The manifest: the one file that says which outputs make up a prepared folder."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
-from pathlib import Path
 from typing import Any
 
 from gsla4rec.artifacts import FORMAT, FORMAT_VERSION, MANIFEST, SPLITS, Part
 from gsla4rec.files import write_json
 from gsla4rec.pipeline.cleaning import Cleaned
 from gsla4rec.pipeline.cleaning.policy import NEVER, to_time
-from gsla4rec.pipeline.folder import record_snapshot
+from gsla4rec.pipeline.folder import name_in, record_snapshot
 from gsla4rec.pipeline.reading import Events
 from gsla4rec.pipeline.store import Output, Store, parts_of
+from gsla4rec.remote.requests import AT_ONCE
+from gsla4rec.remote.urls import Place, Url
 from gsla4rec.settings import TRAINING_SECTIONS, Settings
 
 
@@ -46,10 +48,7 @@ def write_manifest(
         "snapshot": record_snapshot(store.root, store.used),
         "tables": tables,
         "index": {
-            array.table: {
-                "file": array.path.relative_to(store.root).as_posix(),
-                "checksum": array.checksum,
-            }
+            array.table: {"file": name_in(store.root, array.place), **_identity(array)}
             for output in samples.get("index", [])
             for array in output.parts
         },
@@ -76,14 +75,24 @@ def _makers(part: Part, outputs: Iterable[Output]) -> list[Output]:
     return [output for output in outputs if part in output.parts]
 
 
-def _table(root: Path, parts: Sequence[Part], outputs: Sequence[Output]) -> dict[str, Any]:
+def _table(root: Place, parts: Sequence[Part], outputs: Sequence[Output]) -> dict[str, Any]:
     return {
         "rows": sum(part.rows for part in parts),
-        "bytes": sum(part.path.stat().st_size for part in parts),
+        "bytes": _size(root, parts),
         "seconds": round(_wall_time(outputs), 4),
-        "files": [part.path.relative_to(root).as_posix() for part in parts],
-        "parts": [{"split": p.split, "rows": p.rows, "checksum": p.checksum} for p in parts],
+        "files": [name_in(root, part.place) for part in parts],
+        "parts": [{"split": p.split, "rows": p.rows, **_identity(p)} for p in parts],
     }
+
+
+def _identity(part: Part) -> dict[str, str]:
+    return {"checksum": part.checksum} | ({"etag": part.etag} if part.etag else {})
+
+
+def _size(root: Place, parts: Sequence[Part]) -> int:
+    """This also shows that every file is still there."""
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        return sum((pool.map if isinstance(root, Url) else map)(lambda part: part.size, parts))
 
 
 def _wall_time(outputs: Iterable[Output]) -> float:

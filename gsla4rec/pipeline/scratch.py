@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from gsla4rec.files import temporary_name, temporary_pattern
@@ -16,18 +16,38 @@ _NAME = "gsla4rec-job"
 @contextmanager
 def job_scratch(parent: Path | None) -> Iterator[Path]:
     """A private folder that goes when the job ends, or with the next job if this one is killed."""
-    parent = (parent or Path(tempfile.gettempdir())).absolute()
-    for earlier in parent.glob(temporary_pattern(_NAME)):
-        with suppress(OSError), _locked(earlier, fcntl.LOCK_NB):
-            shutil.rmtree(earlier)
-    # Named only once it is locked, so that no other job takes it for abandoned.
-    unnamed, folder = Path(tempfile.mkdtemp(dir=parent)), temporary_name(parent / _NAME)
-    with _locked(unnamed):
-        unnamed.rename(folder)
+    name = temporary_name(Path(_NAME)).name
+    with joined_scratch(parent, name) as folder:
         try:
             yield folder
         finally:
             shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def joined_scratch(parent: Path | None, name: str) -> Iterator[Path]:
+    """The folder of the job `name` on this machine, made if need be, and kept during the block."""
+    folder = _home(parent) / name
+    while True:
+        if not folder.exists():
+            clear_scratch(parent, temporary_pattern(_NAME))
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with ExitStack() as stack:
+            try:
+                held = stack.enter_context(locked(folder, fcntl.LOCK_SH))
+                is_held = os.path.samestat(os.fstat(held), folder.stat())
+            except FileNotFoundError:  # another job took it for abandoned just now
+                continue
+            if is_held:
+                yield folder
+                return
+
+
+def clear_scratch(parent: Path | None, pattern: str) -> None:
+    """Remove those of the jobs' folders that nothing is using."""
+    for folder in _home(parent).glob(pattern):
+        with suppress(OSError), locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
+            shutil.rmtree(folder)
 
 
 def made_once(folder: Path, make: Callable[[Path], object]) -> Path:
@@ -35,7 +55,7 @@ def made_once(folder: Path, make: Callable[[Path], object]) -> Path:
     draft = folder.with_name(f"{folder.name}.draft")
     lock = folder.with_name(f"{folder.name}.lock")
     lock.mkdir(parents=True, exist_ok=True)
-    with _locked(lock):
+    with locked(lock):
         if not folder.exists():
             shutil.rmtree(draft, ignore_errors=True)  # a killed worker's
             draft.mkdir()
@@ -45,10 +65,14 @@ def made_once(folder: Path, make: Callable[[Path], object]) -> Path:
 
 
 @contextmanager
-def _locked(folder: Path, flags: int = 0) -> Iterator[None]:
+def locked(folder: Path, how: int = fcntl.LOCK_EX) -> Iterator[int]:
     handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     try:
-        fcntl.flock(handle, fcntl.LOCK_EX | flags)
-        yield
+        fcntl.flock(handle, how)
+        yield handle
     finally:
         os.close(handle)
+
+
+def _home(parent: Path | None) -> Path:
+    return (parent or Path(tempfile.gettempdir())).absolute()

@@ -6,7 +6,7 @@ import pkgutil
 import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor, as_completed
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from dataclasses import dataclass, field, is_dataclass, replace
 from functools import partial
@@ -15,13 +15,16 @@ from typing import Any
 
 from gsla4rec.artifacts import TABLES, Part
 from gsla4rec.errors import InputError
-from gsla4rec.files import checksum, temporary_name
+from gsla4rec.files import checksum, make_folder, temporary_name
 from gsla4rec.pipeline.engine import query
-from gsla4rec.pipeline.executors import open_executor
-from gsla4rec.pipeline.folder import RECEIPT, claim, key_of
+from gsla4rec.pipeline.executors import Pool, open_pool
+from gsla4rec.pipeline.fetching import fetched
+from gsla4rec.pipeline.folder import LOCK, RECEIPT, claim, key_of
 from gsla4rec.pipeline.resources import Resources
-from gsla4rec.pipeline.scratch import job_scratch
+from gsla4rec.pipeline.scratch import job_scratch, joined_scratch
 from gsla4rec.progress import log, track
+from gsla4rec.remote.requests import AT_ONCE
+from gsla4rec.remote.urls import Place, Url, local_only, locate
 
 Task = Mapping[str, Any]
 
@@ -71,34 +74,43 @@ def parts_of(outputs: Iterable[Output], table: str) -> list[Part]:
 
 @dataclass(frozen=True)
 class Store:
-    root: Path
-    executor: Executor
-    resources: Resources
-    used: dict[Path, Output] = field(default_factory=dict)  # by folder, in the order asked for
+    root: Place
+    pool: Pool
+    resources: Resources  # of the whole job, with its scratch folder on this machine
+    job: str  # the name of that folder, on any machine
+    used: dict[Place, Output] = field(default_factory=dict)  # by folder, in the order asked for
 
     def run(self, stage: Stage, tasks: Sequence[Task]) -> list[Output]:
         """The output of each task, running only those that are not stored whole."""
         folders = [self.root / TABLES / stage.name / _key(stage, task) for task in tasks]
         by_folder = dict(zip(folders, tasks, strict=True))
-        outputs = dict(zip(by_folder, self.executor.map(_stored, list(by_folder)), strict=True))
+        stored = self.map(_stored, list(by_folder))
+        outputs = dict(zip(by_folder, stored, strict=True))
         if missing := [folder for folder, output in outputs.items() if output is None]:
             # Imported here, since threads that import one package at once can see it half made.
             function = pkgutil.resolve_name(stage.function)
-            share = self.resources.shared_by(len(missing))
-            # Bound beforehand, since Dask would take the arguments apart to look for futures.
-            futures = [
-                self.executor.submit(partial(_run_task, function, by_folder[folder], folder, share))
-                for folder in missing
-            ]
-            for future in track(as_completed(futures), stage.name, len(futures)):
-                if future.exception():
-                    break
-            for future in [future for future in futures if not future.cancel()]:
-                future.result()  # in order, so that the same input reports the same fault
-        self.used.update(
-            (folder, output or _read_receipt(folder)) for folder, output in outputs.items()
-        )
+            work = [(by_folder[folder], folder) for folder in missing]
+            made = self.map(partial(_run_task, function), work, stage.name)
+            outputs.update(zip(missing, made, strict=True))
+        self.used.update(outputs)
         return [self.used[folder] for folder in folders]
+
+    def map(
+        self, function: Callable[[Any, Resources], Any], jobs: Sequence[Any], title: str = ""
+    ) -> list[Any]:
+        """`function(job, its resources)` for each job, on the executor. Nothing is stored."""
+        share = self.pool.share(len(jobs))
+        # Bound beforehand, since Dask would take the arguments apart to look for futures.
+        futures = [
+            self.pool.executor.submit(partial(_in_scratch, function, job, share, self.job))
+            for job in jobs
+        ]
+        finished = as_completed(futures)
+        for future in track(finished, title, len(futures)) if title else finished:
+            if future.exception():
+                break
+        # In order, so that the same input reports the same fault.
+        return [future.result() for future in [one for one in futures if not one.cancel()]]
 
 
 @contextmanager
@@ -109,14 +121,14 @@ def open_store(
     scratch: str | os.PathLike[str] | None = None,
     executor: str = "threads",
 ) -> Iterator[Store]:
-    """The store in `root`, for this job alone: a second job waits for its turn."""
-    resources = Resources.of(threads, memory_limit, scratch)
-    folder = Path(root).absolute()
-    with job_scratch(resources.scratch) as own:
-        resources = replace(resources, scratch=own)
-        pool = open_executor(executor, resources)
+    """The store in `root`. On a file system, a second job waits for its turn."""
+    parent = None if scratch is None else local_only(scratch, "The scratch folder").absolute()
+    resources = Resources.of(threads, memory_limit, parent)
+    folder = locate(root).absolute()
+    with job_scratch(parent) as own:
+        pool = open_pool(executor, resources, own)
         with claim(folder), pool as running:
-            yield Store(folder, running, resources)
+            yield Store(folder, running, replace(resources, scratch=own), own.name)
 
 
 def _key(stage: Stage, task: Task) -> str:
@@ -133,15 +145,31 @@ def _content(value: Any) -> Any:
     raise TypeError(f"{value!r} cannot be part of a key")
 
 
-def _run_task(function: Callable[..., Any], task: Task, folder: Path, resources: Resources) -> None:
+def _in_scratch(
+    function: Callable[[Any, Resources], Any], job: Any, resources: Resources, name: str
+) -> Any:
+    with joined_scratch(resources.scratch, name) as scratch:
+        return function(job, replace(resources, scratch=scratch))
+
+
+def _run_task(
+    function: Callable[..., Any], work: tuple[Task, Place], resources: Resources
+) -> Output:
     import duckdb
 
-    started = time.time()
-    workspace = Workspace(temporary_name(folder), resources)
+    (task, folder), scratch, started = work, resources.scratch, time.time()
+    assert scratch is not None
+    if not ((tables := folder.parent.parent) / LOCK).exists():
+        raise InputError(
+            f"A worker cannot see {tables.parent}. Use a folder or a URL that all machines share."
+        )
+    draft = scratch / folder.name if isinstance(folder, Url) else folder
+    workspace = Workspace(temporary_name(draft), resources)
     workspace.folder.mkdir(parents=True)
     try:
-        notes = function(workspace, **task)
-        _commit(workspace, folder, {"notes": notes or {}, "started": started})
+        with fetched(task, scratch) as local:
+            notes = function(workspace, **local)
+        return _commit(workspace, folder, {"notes": notes or {}, "started": started})
     except duckdb.OutOfMemoryException:
         raise InputError(
             f"The stage '{folder.parent.name}' ran out of memory. Raise --memory-limit, or lower "
@@ -153,7 +181,7 @@ def _run_task(function: Callable[..., Any], task: Task, folder: Path, resources:
         shutil.rmtree(workspace.folder, ignore_errors=True)
 
 
-def _commit(workspace: Workspace, folder: Path, receipt: dict[str, Any]) -> None:
+def _commit(workspace: Workspace, folder: Place, receipt: dict[str, Any]) -> Output:
     """Move the files in one by one, so that a repair disturbs no reader, and the receipt last."""
     import pyarrow.parquet as pq
 
@@ -167,26 +195,45 @@ def _commit(workspace: Workspace, folder: Path, receipt: dict[str, Any]) -> None
         }
         for table, split, path in workspace.claimed
     ]
-    receipt = receipt | {"finished": time.time(), "parts": parts}
-    (workspace.folder / RECEIPT).write_text(json.dumps(receipt), encoding="utf-8")
-    folder.mkdir(exist_ok=True)
-    for name in [*(path.name for _, _, path in workspace.claimed), RECEIPT]:
-        (workspace.folder / name).replace(folder / name)
+    make_folder(folder)
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        move = partial(_move, folder=folder)
+        paths = [path for _, _, path in workspace.claimed]
+        tags = list((pool.map if isinstance(folder, Url) else map)(move, paths))
+    parts = [part | tag for part, tag in zip(parts, tags, strict=True)]
+    text = json.dumps(receipt | {"finished": time.time(), "parts": parts})
+    (workspace.folder / RECEIPT).write_text(text, encoding="utf-8")
+    _move(workspace.folder / RECEIPT, folder)
+    return _read_receipt(folder, text)
 
 
-def _read_receipt(folder: Path) -> Output:
-    receipt = json.loads((folder / RECEIPT).read_bytes())
-    parts = [Part(**part | {"path": folder / part["path"]}) for part in receipt["parts"]]
+def _move(path: Path, folder: Place) -> dict[str, str | None]:
+    """Put a file in `folder`, and return what a store knows it by."""
+    if isinstance(folder, Url):
+        (folder / path.name).upload(path)
+        return {"etag": (folder / path.name).stat().etag}
+    path.replace(folder / path.name)
+    return {}
+
+
+def _read_receipt(folder: Place, text: str | bytes) -> Output:
+    receipt = json.loads(text)
+    parts = [Part(place=folder / part.pop("path"), **part) for part in receipt["parts"]]
     return Output(**receipt | {"parts": parts})
 
 
-def _stored(folder: Path) -> Output | None:
+def _stored(folder: Place, _: Resources) -> Output | None:
     """A task's earlier output, if every file of it is as it was written."""
     try:
-        output = _read_receipt(folder)
-    except (FileNotFoundError, KeyError, TypeError, ValueError):
+        output = _read_receipt(folder, (folder / RECEIPT).read_bytes())
+    except (FileNotFoundError, AttributeError, KeyError, TypeError, ValueError):
         return None
-    if damaged := next((part for part in output.parts if not part.is_intact()), None):
-        log.warning("%s is missing or damaged. Rebuilding it.", damaged.path)
-        return None
-    return output
+    listed = folder.files() if isinstance(folder, Url) else {}
+    tags: dict[Place, str | None] = {file: stat.etag for file, stat in listed.items()}
+    for part in output.parts:
+        # A store gives an object a new tag whenever its bytes change.
+        is_vouched_for = part.etag and part.etag == tags.get(part.place)
+        if not is_vouched_for and not part.is_intact():
+            log.warning("%s is missing or damaged. Rebuilding it.", part.place)
+            return None
+    return replace(output, parts=[replace(p, etag=tags.get(p.place)) for p in output.parts])

@@ -2,10 +2,8 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
-from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -14,7 +12,8 @@ from plotly.graph_objects import Figure
 from plotly.offline import get_plotlyjs
 
 from gsla4rec.files import atomic
-from gsla4rec.outputs import require_free
+from gsla4rec.outputs import require_free, start_of
+from gsla4rec.remote.urls import Place, locate
 
 # Every page opens with this, which tells an earlier report from a file of the user's.
 _SIGNATURE = "<!DOCTYPE html>\n<!-- Written by gsla4rec -->\n"
@@ -85,20 +84,17 @@ class Page:
             page=self, draw=draw, library=Markup(get_plotlyjs()), Table=Table, cell=_cell
         )
 
-    def write(self, out: str | os.PathLike[str]) -> Path:
+    def write(self, out: str | os.PathLike[str]) -> Place:
         path = require_writable(out)
         with atomic(path) as temporary:
             temporary.write_text(self.html(), "utf-8", errors="backslashreplace")
         return path
 
 
-def require_writable(out: str | os.PathLike[str]) -> Path:
+def require_writable(out: str | os.PathLike[str]) -> Place:
     """`out`, if it is new or an earlier page. Call this before slow work, to refuse early."""
-    path, is_ours = Path(out), False
-    if path.is_file():
-        with suppress(OSError), path.open("rb") as file:
-            is_ours = file.read(len(_SIGNATURE)) == _SIGNATURE.encode()
-    require_free(path, is_ours, "report")
+    path = locate(out)
+    require_free(path, start_of(path, len(_SIGNATURE)) == _SIGNATURE.encode(), "report")
     return path
 
 

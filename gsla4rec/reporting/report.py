@@ -2,12 +2,12 @@
 
 import os
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gsla4rec.artifacts import MANIFEST, RUN_RECORD, Artifacts
 from gsla4rec.errors import InputError
 from gsla4rec.pipeline.resources import Resources
+from gsla4rec.remote.urls import Place, locate
 from gsla4rec.reporting.findings import HEADLINE_MEASURES, check_data, check_model
 from gsla4rec.reporting.measures import Measures, measure
 from gsla4rec.reporting.page import Finding, Page, require_writable
@@ -44,7 +44,7 @@ def report(
     """
     require_writable(out)
     cores = Resources.of(threads).threads
-    root = source.root if isinstance(source, Artifacts) else Path(source).absolute()
+    root = source.root if isinstance(source, Artifacts) else locate(source).absolute()
     subject = _find_subject(root, data, no_run)
     measures = measure(subject.artifacts, cores) if subject.artifacts else None
     page = _lay_out(root, subject, measures, _evaluate(subject, device, threads))
@@ -53,7 +53,7 @@ def report(
 
 
 def _find_subject(
-    root: Path, data: Artifacts | str | os.PathLike[str] | None, no_run: bool
+    root: Place, data: Artifacts | str | os.PathLike[str] | None, no_run: bool
 ) -> Subject:
     is_run, is_prepared = (root / RUN_RECORD).is_file(), (root / MANIFEST).is_file()
     if not is_run and not is_prepared:
@@ -82,18 +82,16 @@ def _find_subject(
 
 
 def _evaluate(subject: Subject, device: str, threads: int | None) -> dict[str, Any] | None:
-    if subject.run and subject.artifacts and not subject.mismatch:
-        from gsla4rec.model.evaluation.evaluate import evaluate
+    split = subject.artifacts.held_out_split() if subject.artifacts else None
+    if not (subject.run and split) or subject.mismatch:
+        return None
+    from gsla4rec.model.evaluation.evaluate import evaluate
 
-        for split in ("test", "valid"):
-            if subject.artifacts.manifest["splits"][split]["samples"]:
-                options: dict[str, Any] = {"device": device, "threads": threads}
-                return evaluate(subject.run, split, data=subject.artifacts, **options)
-    return None
+    return evaluate(subject.run, split, data=subject.artifacts, device=device, threads=threads)
 
 
 def _lay_out(
-    root: Path, subject: Subject, measures: Measures | None, evaluation: dict[str, Any] | None
+    root: Place, subject: Subject, measures: Measures | None, evaluation: dict[str, Any] | None
 ) -> Page:
     figures: list[tuple[str, Any]] = []
     findings, sections = [], []

@@ -1,14 +1,41 @@
 """Saves Polars, pandas and Arrow frames as Parquet, so that they are read and keyed like files."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from gsla4rec.artifacts import TABLES
 from gsla4rec.errors import InputError
-from gsla4rec.pipeline.reading.inputs import Input
+from gsla4rec.files import atomic, make_folder, temporary_name
+from gsla4rec.pipeline.folder import key_of
+from gsla4rec.pipeline.reading.inputs import Found, Input, measure_file
+from gsla4rec.pipeline.resources import Resources
+from gsla4rec.pipeline.store import Store
+from gsla4rec.remote.urls import Place, Url
+
+
+@contextmanager
+def saved_frames(frames: Sequence[Any], store: Store) -> Iterator[list[Place]]:
+    """A file for each frame, where the store's tasks can read it, until the block ends."""
+    assert store.resources.scratch is not None
+    home = store.root / TABLES / "frames" if store.pool.is_elsewhere else store.resources.scratch
+    make_folder(home)
+    # Named as leftovers are, so that they go in the end even if this job is killed.
+    places = [home / temporary_name(Path(key_of(str(n)))).name for n in range(len(frames))]
+    try:
+        for frame, place in zip(frames, places, strict=True):
+            table = _to_arrow(frame).replace_schema_metadata()
+            with atomic(place) if isinstance(place, Url) else nullcontext(place) as path:
+                pq.write_table(table, path, use_dictionary=False, write_statistics=False)
+            del table
+        yield places
+    finally:
+        for place in places:
+            place.unlink(missing_ok=True)
 
 
 def save_frames(frames: Sequence[Any], folder: Path) -> list[Input]:
@@ -17,7 +44,7 @@ def save_frames(frames: Sequence[Any], folder: Path) -> list[Input]:
         path, label = folder / f"{number}.parquet", f"frame {number}"
         table = _to_arrow(frame).replace_schema_metadata()
         pq.write_table(table, path, use_dictionary=False, write_statistics=False)
-        inputs.append(Input.of(path, label, label))
+        inputs.append(measure_file(Found(path, label, label), Resources(1)))
     return inputs
 
 

@@ -1,0 +1,48 @@
+"""Local copies of stored files, by checksum, shared by all of a user's processes."""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from gsla4rec.errors import InputError
+from gsla4rec.files import checksum, temporary_name
+from gsla4rec.remote.urls import Url
+
+KEPT_DAYS = 3  # since a copy was last used
+
+
+def cached(url: Url, expected: str) -> Path | None:
+    """A local file with this checksum, or None if `url` is missing or holds other bytes."""
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gsla4rec" / "files"
+    if not expected.isalnum():  # it names a file here, and comes from the store
+        return None
+    path = folder / f"{expected}{url.suffix}"
+    with suppress(FileNotFoundError):
+        if checksum(path) == expected:
+            os.utime(path)
+            return path
+    try:
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    except OSError as error:
+        raise InputError(
+            f"{url} must be copied to {folder}: {error.strerror}. Set XDG_CACHE_HOME to a folder "
+            "that can be written."
+        ) from None
+    _forget_unused(folder)
+    temporary = temporary_name(path)
+    try:
+        url.download(temporary)
+        return temporary.replace(path) if checksum(temporary) == expected else None
+    except FileNotFoundError:
+        return None
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _forget_unused(folder: Path) -> None:
+    """A process that has mapped a deleted file keeps reading it."""
+    for path in folder.iterdir():
+        with suppress(FileNotFoundError):
+            if path.stat().st_mtime < time.time() - KEPT_DAYS * 86_400:
+                path.unlink()

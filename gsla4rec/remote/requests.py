@@ -1,0 +1,81 @@
+"""Calls to a store: retried while it may come back, with faults that name no secret."""
+
+import errno
+import re
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from gsla4rec.errors import InputError
+from gsla4rec.progress import log
+
+T = TypeVar("T")
+
+PATIENCE = 60.0  # seconds for which a call is tried again: enough for a server to restart
+AT_ONCE = 8  # calls for different files, to hide the wait for each
+
+_FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def request(url: str, call: Callable[[Any, str], T], patient: bool = True) -> T:
+    """`call(file system, path)` for `url`. It must be safe to repeat."""
+    deadline, pause = time.monotonic() + patient * PATIENCE, 0.0
+    while True:
+        try:
+            return call(*_connect(url))
+        except InputError:
+            raise
+        except Exception as error:  # each store's client has exceptions of its own
+            reason = without_secrets(str(error)).rstrip(".") or type(error).__name__
+            if final := _final(error, url, reason):
+                raise final from None
+        if time.monotonic() >= deadline:
+            raise ConnectionError(
+                f"The store behind {url} does not answer: {reason}. Once it does, run the same "
+                "command again to resume."
+            )
+        if not pause:
+            log.warning("%s: %s. Trying again for up to %.0f s.", url, reason, PATIENCE)
+        time.sleep(pause := min(2 * pause or 0.25, 8))
+
+
+def without_secrets(text: str) -> str:
+    """`text` with no user, password or query in any URL."""
+    return re.sub(r"(://[^\s?]*)\?[^\s\"']*", r"\1", re.sub(r"(?<=://)\S*@", "", text))
+
+
+def _connect(url: str) -> tuple[Any, str]:
+    scheme = url.partition(":")[0]
+    try:
+        import fsspec
+
+        kind = fsspec.get_filesystem_class(scheme)
+    except ImportError as error:
+        advice = "pip install 'gsla4rec[s3]'" if scheme in ("s3", "s3a") else error
+        raise InputError(f"{scheme}:// URLs need a package that is missing: {advice}") from None
+    except ValueError:
+        raise InputError(f"fsspec knows no {scheme}:// URLs. Check {url}.") from None
+    # An object store's client would remember listings, and miss what others have written since.
+    return fsspec.url_to_fs(str(url), **({"use_listings_cache": False} if kind.async_impl else {}))
+
+
+def _final(error: Exception, url: str, reason: str) -> Exception | None:
+    """What to raise for a fault that waiting cannot mend."""
+    # fsspec reports any fault of a web server as a missing file, caused by that fault.
+    status = getattr(error.__cause__ or error, "status", None)
+    if isinstance(error, PermissionError) or status in (401, 403) or _is_named(error, "Credential"):
+        return InputError(
+            f"Access to {url} was refused: {reason}. Check the credentials in the environment."
+        )
+    if isinstance(error, FileNotFoundError | NotADirectoryError | IsADirectoryError):
+        return FileNotFoundError(f"{url}: there is no such file or bucket.")
+    if isinstance(error, ValueError | NotImplementedError) or _is_named(error, "Param", "Profile"):
+        return InputError(f"{url} cannot be used: {reason}.")
+    if isinstance(error, OSError) and error.errno in _FULL_DISK:
+        return error
+    return None
+
+
+def _is_named(error: Exception, *words: str) -> bool:
+    """botocore's exceptions, told apart without importing it."""
+    return any(word in type(error).__name__ for word in words)
