@@ -31,6 +31,8 @@ def print_summary(summary: dict[str, Any]) -> None:
         ],
         "Tables",
     )
+    if size := summary["index"]["bytes"]:
+        print_line(f"Beside the tables, the search index takes {size / 1e6:,.2f} MB.")
     if share := summary["unseen_test_share"]:
         print_line(f"{share:.1%} of the test clicks are on unseen items, and are left out.")
 

@@ -45,16 +45,19 @@ def compare(
         data = Artifacts.load(data)
     data = data or next((s.artifacts() for s in subjects if isinstance(s, Run)), None)
     folders = [_folder(subject, data) for subject in subjects]
-    for folder in folders:
-        require_samples(folder, split)
-    samples = [fingerprint(folder, split) for folder in folders]
+    distinct = {folder.root: folder for folder in folders}
+    for folder in distinct.values():
+        if not folder.parts("shards", split):  # the files themselves are checked as they are scored
+            require_samples(folder, split)
+    prints = {root: fingerprint(folder, split) for root, folder in distinct.items()}
+    samples = [prints[folder.root] for folder in folders]
     for name, folder, found in zip(names, folders, samples, strict=True):
         if found != samples[0]:
             counts = (f"{f.manifest['splits'][split]['samples']:,}" for f in (folders[0], folder))
             raise InputError(
                 f"{names[0]} and {name} have different {split} samples ({' and '.join(counts)}), "
-                "so they cannot be paired. Prepare both from one log, with the same clean.* and "
-                "split.* settings."
+                "so they cannot be paired. Prepare both from one log, with the same clean.*, "
+                "split.* and scored.* settings."
             )
 
     assessed = [

@@ -17,4 +17,6 @@ def summarize(artifacts: Artifacts) -> dict[str, Any]:
         }
         for name, table in manifest["tables"].items()
     }
-    return {key: manifest[key] for key in shown} | {"tables": tables}
+    arrays = manifest.get("index", {}).values()
+    index = {"files": len(arrays), "bytes": sum(array.get("bytes", 0) for array in arrays)}
+    return {key: manifest[key] for key in shown} | {"tables": tables, "index": index}

@@ -97,7 +97,11 @@ class Run:
                 "Name the prepared folder with --data."
             )
         artifacts = data if isinstance(data, Artifacts) else Artifacts.load(data)
-        for aspect, found in describe_data(artifacts).items():
+        # The same file holds the same vocabulary, and hashing a large one takes a while.
+        is_same = [*self.record["files"]["items"].values()] == [
+            artifacts.parts("items")[0].checksum
+        ]
+        for aspect, found in (_describe_samples if is_same else describe_data)(artifacts).items():
             if found != self.record["data"][aspect]:
                 raise InputError(
                     f"{artifacts.root} differs in its {aspect} from what {self.root} was trained "
@@ -122,8 +126,12 @@ def describe_data(artifacts: Artifacts) -> dict[str, Any]:
     (part,) = artifacts.parts("items")
     part.verify()
     items = part.parquet().read(["item"])["item"].to_pylist()
+    vocabulary = hashlib.sha256(json.dumps(items).encode()).hexdigest()
+    return {"vocabulary": vocabulary} | _describe_samples(artifacts)
+
+
+def _describe_samples(artifacts: Artifacts) -> dict[str, Any]:
     return {
-        "vocabulary": hashlib.sha256(json.dumps(items).encode()).hexdigest(),
         "training sessions": [part.checksum for part in artifacts.history()],
         **{f"{name} settings": artifacts.manifest["settings"][name] for name in SAMPLE_SECTIONS},
     }

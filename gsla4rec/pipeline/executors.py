@@ -107,4 +107,12 @@ def _dask(name: str, resources: Resources, job: Path) -> Iterator[Pool]:
             ) from None
         finally:
             with suppress(OSError):  # the next job on each worker clears up instead
-                client.run(partial(clear_scratch, resources.scratch, job.name), on_error="ignore")
+                client.run(partial(_leave, resources.scratch, job.name), on_error="ignore")
+
+
+def _leave(scratch: Path | None, job: str) -> None:
+    """Runs on each worker, which outlives the job."""
+    from gsla4rec.pipeline.samples import held
+
+    held.release()
+    clear_scratch(scratch, job)

@@ -37,10 +37,8 @@ POLL_SECONDS = 2.0
 _ANY_KEY = "[0-9a-f]" * KEY_LENGTH
 _LEFTOVERS = f"{TABLES}/*/{temporary_pattern(_ANY_KEY + '*')}"
 _JOB, _PRUNE = "job", "prune"  # the roles of leases. A reader's role is its snapshot
-_TASK_FILES = (
-    RECEIPT,
-    *(f"*-{'[0-9]' * 5}.{kind}" for kind in ("parquet", "npy")),
-)  # receipt first
+_KINDS = ("parquet", "npy", "arrow")
+_TASK_FILES = (RECEIPT, *(f"*-{'[0-9]' * 5}.{kind}" for kind in _KINDS))  # receipt first
 
 
 @dataclass(frozen=True)

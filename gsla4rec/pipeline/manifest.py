@@ -48,7 +48,8 @@ def write_manifest(
         "snapshot": record_snapshot(store.root, store.used),
         "tables": tables,
         "index": {
-            array.table: {"file": name_in(store.root, array.place), **_identity(array)}
+            array.table: {"file": name_in(store.root, array.place), "bytes": array.size}
+            | _identity(array)
             for output in samples.get("index", [])
             for array in output.parts
         },

@@ -80,13 +80,17 @@ class Store:
     job: str  # the name of that folder, on any machine
     used: dict[Place, Output] = field(default_factory=dict)  # by folder, in the order asked for
 
-    def run(self, stage: Stage, tasks: Sequence[Task]) -> list[Output]:
-        """The output of each task, running only those that are not stored whole."""
+    def run(self, stage: Stage, tasks: Sequence[Task], bytes_each: int = 0) -> list[Output]:
+        """The output of each task, running only those that are not stored whole.
+
+        `bytes_each` is about what a task writes, so that a disk too small is found beforehand.
+        """
         folders = [self.root / TABLES / stage.name / _key(stage, task) for task in tasks]
         by_folder = dict(zip(folders, tasks, strict=True))
         stored = self.map(_stored, list(by_folder))
         outputs = dict(zip(by_folder, stored, strict=True))
         if missing := [folder for folder, output in outputs.items() if output is None]:
+            _require_space(self.root, stage, len(missing) * bytes_each)
             # Imported here, since threads that import one package at once can see it half made.
             function = pkgutil.resolve_name(stage.function)
             work = [(by_folder[folder], folder) for folder in missing]
@@ -129,6 +133,14 @@ def open_store(
         pool = open_pool(executor, resources, own)
         with claim(folder), pool as running:
             yield Store(folder, running, replace(resources, scratch=own), own.name)
+
+
+def _require_space(root: Place, stage: Stage, needed: int) -> None:
+    if isinstance(root, Path) and needed > (free := shutil.disk_usage(root).free):
+        raise OSError(
+            f"The stage '{stage.name}' will write about {needed / 1e9:,.1f} GB, and {root} has "
+            f"{free / 1e9:,.1f} GB free. Make room, and run the same command again to resume."
+        )
 
 
 def _key(stage: Stage, task: Task) -> str:

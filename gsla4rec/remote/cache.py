@@ -1,6 +1,7 @@
 """Local copies of stored files, by checksum, shared by all of a user's processes."""
 
 import os
+import shutil
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -13,14 +14,14 @@ KEPT_DAYS = 3  # since a copy was last used
 
 
 def cached(url: Url, expected: str) -> Path | None:
-    """A local file with this checksum, or None if `url` is missing or holds other bytes."""
+    """A copy under the same name, or None if `url` is missing or has another checksum."""
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gsla4rec" / "files"
     if not expected.isalnum():  # it names a file here, and comes from the store
         return None
-    path = folder / f"{expected}{url.suffix}"
+    path = folder / expected / url.name
     with suppress(FileNotFoundError):
         if checksum(path) == expected:
-            os.utime(path)
+            os.utime(path.parent)
             return path
     try:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -30,6 +31,7 @@ def cached(url: Url, expected: str) -> Path | None:
             "that can be written."
         ) from None
     _forget_unused(folder)
+    path.parent.mkdir(exist_ok=True)
     temporary = temporary_name(path)
     try:
         url.download(temporary)
@@ -45,4 +47,4 @@ def _forget_unused(folder: Path) -> None:
     for path in folder.iterdir():
         with suppress(FileNotFoundError):
             if path.stat().st_mtime < time.time() - KEPT_DAYS * 86_400:
-                path.unlink()
+                shutil.rmtree(path)

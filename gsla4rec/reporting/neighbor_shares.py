@@ -47,16 +47,21 @@ def _search_unmatched(
     """The best Jaccard similarity of each drawn sample, or −1 if it shares no item with any."""
     from gsla4rec.pipeline.samples.history import History  # numba is slow to load
     from gsla4rec.pipeline.samples.search import search_neighbors
+    from gsla4rec.pipeline.samples.shelf import Shelf
     from gsla4rec.ragged import Ragged
 
     parameters = {"split": split, "most": SEARCHED}
     drawn = connection.sql(query("report/unmatched_prefixes.sql"), params=parameters)
     samples = drawn.to_arrow_table()
-    files = [part.path for part in artifacts.history(split)]
+    for array in artifacts.index:
+        array.verify()
+    index = Shelf(files={array.table: array.path for array in artifacts.index})
+    sessions = (part.path for part in artifacts.history())  # read only if there is no index
+    visible = sum(part.rows for part in artifacts.history(split))
     found = search_neighbors(
-        History.read(files, artifacts.manifest["tables"]["items"]["rows"]),
+        History.read(sessions, artifacts.manifest["tables"]["items"]["rows"], index),
         Ragged.from_arrow(samples["prefix"]),
-        samples["session_id"].to_numpy(),
+        samples["session_id"].to_numpy().clip(max=visible),
         replace(settings, threshold=0.0),
     ).jaccard
     best = np.full(len(samples), -1.0)

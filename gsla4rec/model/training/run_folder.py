@@ -11,7 +11,7 @@ import re
 import shutil
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -40,7 +40,7 @@ from gsla4rec.remote.urls import Place, Url, locate
 HASH_DIGITS = 24
 CURVES = "tensorboard"
 _OWN_NAME = re.compile(
-    r"(checkpoint|weights|items|history|index\.[a-z_.]+)"
+    r"(checkpoint|weights|items|history|index\.[a-z0-9_.]+)"
     rf"-[0-9a-f]{{{HASH_DIGITS}}}\.(safetensors|parquet|npy)"
     r"|\.(checkpoint|weights|items|history|index|run\.json).*\.[0-9a-f]{32}\.tmp"
 )
@@ -133,11 +133,12 @@ class RunFolder:
 
         def copy(name: str, part: Part) -> None:
             with atomic(self.root / name) as temporary:
-                if isinstance(part.place, Path):
-                    shutil.copyfile(part.place, temporary)
-                    return
-                part.place.download(temporary)
-                if checksum(temporary) != part.checksum:
+                with suppress(FileNotFoundError):
+                    if isinstance(part.place, Url):
+                        part.place.download(temporary)
+                    else:
+                        shutil.copyfile(part.place, temporary)
+                if not temporary.exists() or checksum(temporary) != part.checksum:
                     part.refuse()
 
         with ThreadPoolExecutor(AT_ONCE) as pool:
