@@ -24,16 +24,18 @@ class Queries(NamedTuple):
     signals: Tensor  # [len(SIGNALS), R] and what they say
 
     @classmethod
-    def from_arrow(cls, shard: pa.Table, evidence: pa.Table, counts: np.ndarray, hops: int) -> Self:
+    def of(
+        cls,
+        batch: Batch,
+        pauses: np.ndarray,
+        counts: np.ndarray,
+        items: np.ndarray,
+        signals: np.ndarray,
+    ) -> Self:
         """`counts` is the number of `evidence` rows that each sample has."""
-        pauses = shard["pauses"].combine_chunks().flatten().to_numpy(zero_copy_only=False)
-        arrays = (
-            pauses.astype(np.float32),
-            np.repeat(np.arange(len(counts)), counts),
-            evidence["item_id"].to_numpy().astype(np.int64),
-            np.stack([evidence[name].to_numpy() for name in SIGNALS], dtype=np.float32),
-        )
-        return cls(Batch.from_arrow(shard, hops), *map(torch.from_numpy, arrays))
+        samples = np.arange(len(counts)).repeat(counts)
+        arrays = pauses.astype(np.float32), samples, items.astype(np.int64), signals
+        return cls(batch, *map(torch.from_numpy, arrays))
 
     def signal(self, name: str) -> Tensor:
         return self.signals[SIGNALS.index(name)]
@@ -108,6 +110,11 @@ def _held_out(shard: pa.Table, evidence: pa.Table, hops: int) -> HeldOut:
     columns = (
         shard[name].to_numpy().astype(np.int64) for name in ("target", "session_id", "length")
     )
-    return HeldOut(
-        Queries.from_arrow(shard, evidence, counts, hops), *map(torch.from_numpy, columns)
+    queries = Queries.of(
+        Batch.from_arrow(shard, hops),
+        shard["pauses"].combine_chunks().flatten().to_numpy(zero_copy_only=False),
+        counts,
+        evidence["item_id"].to_numpy(),
+        np.stack([evidence[name].to_numpy() for name in SIGNALS], dtype=np.float32),
     )
+    return HeldOut(queries, *map(torch.from_numpy, columns))

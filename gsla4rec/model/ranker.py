@@ -45,18 +45,18 @@ class Ranker:
     def rank(self, queries: Queries, k: int, barred: Barred | None = None) -> Rankings:
         guess = self.guess(queries, max(k, NETWORK_CANDIDATES) if self.rescorer else k)
         n_samples, network = len(guess.sessions), guess.best.first(k)
-        parts = [network.flatten()]
+        rescored = []
         if self.rescorer:
             # The shortlist ignores what is barred, so that barring never re-orders what is left.
             shortlist, features = self.shortlist(queries, guess)
             chances = self.rescorer.chances(features, shortlist.offsets)
-            parts.append(Scored(shortlist.samples, shortlist.items, chances))
-        parts = [barred.strike(part) for part in parts] if barred else parts
-        model = Ranking.merge(n_samples, k, *parts)
-        if barred and not model.items.all():  # too few are left, so look further down
-            allowed = self.catalogue.rank(guess.sessions, k, barred).best
-            model = Ranking.merge(n_samples, k, allowed.flatten(), *parts[1:])
-        return Rankings(model, network)
+            scored = Scored(shortlist.samples, shortlist.items, chances)
+            rescored.append(barred.strike(scored) if barred else scored)
+            model = Ranking.of(n_samples, k, *rescored)
+            if model.items.numpy().all():
+                return Rankings(model, network)
+        rest = self.catalogue.rank(guess.sessions, k, barred).best if barred else network
+        return Rankings(Ranking.merge(n_samples, k, *rescored, rest.flatten()), network)
 
     @torch.inference_mode()
     def guess(self, queries: Queries, k: int = NETWORK_CANDIDATES) -> Guess:

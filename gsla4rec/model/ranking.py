@@ -26,20 +26,26 @@ class Ranking(NamedTuple):
     scores: Tensor  # [B, k]
 
     @classmethod
-    def merge(cls, n_samples: int, k: int, *parts: Scored) -> Self:
-        """An item that is scored twice keeps its higher score. Ties go to the lower item id."""
-        given = Scored(*map(np.concatenate, zip(*parts, strict=True)))
-        keys, places = distinct(given.keys)
-        samples, items = split_keys(keys)
-        starts = samples.searchsorted(np.arange(n_samples))
-        columns = np.arange(len(keys)) - starts[samples]
-        width = max(k, columns.max() + 1)
-        costs = np.full((n_samples, width), np.inf, given.scores.dtype)
-        np.minimum.at(costs.ravel(), (samples * width + columns)[places], -given.scores)
+    def of(cls, n_samples: int, k: int, scored: Scored) -> Self:
+        """`scored` rises by sample, and then by item. Ties go to the lower item id."""
+        rows = np.arange(n_samples)
+        starts = scored.samples.searchsorted(rows)
+        columns = np.arange(len(scored.samples)) - starts[scored.samples]
+        costs = np.full((n_samples, max(k, columns.max() + 1)), np.inf, scored.scores.dtype)
+        costs[scored.samples, columns] = -scored.scores
         order = costs.argsort(kind="stable")[:, :k]
-        best = -costs[np.arange(n_samples)[:, None], order]
-        items = items.take(starts[:, None] + order, mode="clip") * (best != -np.inf)
+        best = -costs[rows[:, None], order]
+        items = scored.items.take(starts[:, None] + order, mode="clip") * (best != -np.inf)
         return cls(torch.from_numpy(items), torch.from_numpy(best))
+
+    @classmethod
+    def merge(cls, n_samples: int, k: int, *parts: Scored) -> Self:
+        """An item that is scored twice keeps its higher score."""
+        given = Scored(*map(np.concatenate, zip(*parts, strict=True)))
+        keys, places = np.unique(given.keys, return_inverse=True)
+        scores = np.full(len(keys), -np.inf, given.scores.dtype)
+        np.maximum.at(scores, places, given.scores)
+        return cls.of(n_samples, k, Scored(*split_keys(keys), scores))
 
     def first(self, k: int) -> Self:
         return type(self)(self.items[:, :k], self.scores[:, :k])
@@ -70,8 +76,3 @@ def pair_keys(samples: np.ndarray, items: np.ndarray) -> np.ndarray:
 
 def split_keys(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return keys >> 32, keys & 0xFFFFFFFF
-
-
-def distinct(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted distinct keys, and each given key's place among them."""
-    return np.unique(keys, return_inverse=True)

@@ -157,6 +157,6 @@ def _known(group: pa.RecordBatch) -> tuple[Sessions, np.ndarray]:
 def _rows(sessions: pa.Array, ranking: Ranking, vocabulary: Vocabulary) -> pa.Table:
     items, scores = (column.numpy() for column in ranking)
     rows, places = items.nonzero()
-    names = vocabulary.names(items[rows, places])
+    names = vocabulary.decode(items[rows, places])
     columns = [sessions.take(rows), places + 1, names, scores[rows, places]]
     return pa.table(columns, SCHEMA.names).cast(SCHEMA)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import cached_property
 from itertools import compress
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ import torch
 from gsla4rec.errors import InputError
 from gsla4rec.model.device import choose_device
 from gsla4rec.model.evaluation.baselines import most_clicked
+from gsla4rec.model.network.batch import Batch
 from gsla4rec.model.queries import Queries
 from gsla4rec.model.ranking import Barred, Ranking, pair_keys
 from gsla4rec.model.run import Run
@@ -53,8 +55,8 @@ class Sessions(NamedTuple):
 class Recommender:
     def __init__(self, run: Run, device: torch.device) -> None:
         self.run, self.settings, self.ranker = run, run.settings, run.ranker(device)
-        self.vocabulary = Vocabulary(pq.read_table(run.files("items")[0], columns=["item"])["item"])
-        self.history = History.read(run.files("history"), len(self.vocabulary))
+        self.vocabulary = Vocabulary(pq.ParquetFile(run.files("items")[0]).read(["item"])["item"])
+        self.history = History.of_run(run.files, len(self.vocabulary))
 
     @classmethod
     def load(cls, run: Run | str | os.PathLike[str], device: str = "cpu") -> Self:
@@ -96,7 +98,7 @@ class Recommender:
             ranking = self.rank(session, k, barred, exclude_seen)
         is_filled = ranking.items.numpy() > 0
         best, scores = (column.numpy()[is_filled] for column in ranking)
-        found = zip(self.vocabulary.names(best).to_pylist(), scores.tolist(), strict=True)
+        found = zip(self.vocabulary.decode_texts(best), scores.tolist(), strict=True)
         result.extend({"item": item, "score": score} for item, score in found)
         if explain and not result.is_popular:
             from gsla4rec.serving.explanation import explain_items
@@ -129,25 +131,27 @@ class Recommender:
         """What the pipeline would have stored for these sessions, had they been test prefixes."""
         settings, history = self.settings, self.history
         prefixes, pauses = self.prefixes(sessions)
-        after_all = np.full(len(prefixes.lengths), len(history.sizes))
+        after_all = np.full(len(prefixes.offsets) - 1, history.n_sessions)
         found = search_neighbors(history, prefixes, after_all, settings.neighbors)
         shard = build_graphs(history, prefixes, found.neighbor_ids, settings.neighbors.hops)
-        shard["pauses"] = Ragged(prefixes.offsets, pauses).to_arrow()
-        counts, evidence = gather_evidence(history, prefixes, settings.evidence)
-        return Queries.from_arrow(
-            pa.table(shard), pa.table(evidence), counts, settings.neighbors.hops
-        )
+        batch = Batch.from_arrow(pa.table(shard), settings.neighbors.hops)
+        counts, items, _, signals = gather_evidence(history, prefixes, settings.evidence)
+        return Queries.of(batch, pauses, counts, items, signals)
 
     def prefixes(self, sessions: Sessions) -> tuple[Ragged, np.ndarray]:
         """Each session's latest clicks, and the seconds before each."""
         if self.run.record["clicks"]["collapse_repeats"]:
             sessions = sessions.without_repeats()
         clicks, longest = sessions.clicks, self.settings.prefixes.max_length
-        kept = clicks.offsets[1:][clicks.rows] - np.arange(len(clicks.values)) <= longest
-        values = clicks.values[kept]
-        values.flags.writeable = False  # as Arrow's are, so the pipeline's compiled kernels serve
-        pauses = np.diff(sessions.times, prepend=np.nan) / 1e6
-        return Ragged(offsets_of(clicks.lengths.clip(max=longest)), values), pauses[kept]
+        values, pauses = clicks.values, np.full(len(clicks.values), np.nan)
+        pauses[1:] = (sessions.times[1:] - sessions.times[:-1]) / 1e6
+        if len(values) > longest:
+            kept = clicks.offsets[1:][clicks.rows] - np.arange(len(values)) <= longest
+            clicks = Ragged(offsets_of(clicks.lengths.clip(max=longest)), values[kept])
+            pauses = pauses[kept]
+        # As Arrow's are, so that the pipeline's compiled kernels serve.
+        clicks.values.flags.writeable = False
+        return clicks, pauses
 
     def popular(self, k: int, barred_items: np.ndarray | None) -> Ranking:
         """The most clicked items, each scored by its share of all clicks."""
@@ -155,6 +159,11 @@ class Recommender:
         items = items if barred_items is None else items[~barred_items[items]]
         best = torch.from_numpy(items[None, :k])
         return Ranking(best, clicks[best] / clicks.sum())
+
+    @cached_property
+    def history_files(self) -> list[Path]:
+        """Checked once, and only if an explanation needs the sessions' raw ids."""
+        return self.run.files("history")
 
     @cached_property
     def _most_clicked(self) -> np.ndarray:

@@ -19,7 +19,7 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self.column)
 
-    def names(self, items: np.ndarray) -> pa.Array:
+    def decode(self, items: np.ndarray) -> pa.Array:
         return self.column.take(items - 1)
 
     def encode(self, names: pa.Array) -> np.ndarray:
@@ -37,6 +37,15 @@ class Vocabulary:
             return self.encode(pa.array(texts, pa.binary()))
         return np.array([self._ids.get(name, 0) for name in names], np.int32)
 
+    def decode_texts(self, items: np.ndarray) -> list[str]:
+        if len(self) > MOST_IN_DICTIONARY:
+            return self.decode(items).to_pylist()
+        return [self._names[item - 1] for item in items.tolist()]
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return self.column.to_pylist()
+
     @cached_property
     def _ids(self) -> dict[str, int]:
-        return {name: item for item, name in enumerate(self.column.to_pylist(), 1)}
+        return {name: item for item, name in enumerate(self._names, 1)}

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import polars as pl
 import pytest
@@ -160,3 +162,13 @@ def test_an_item_first_seen_just_before_the_cut_is_recommended_from_evidence_alo
     found = gsla4rec.Recommender.load(run).recommend([lead], k=3)
 
     assert "brand new" in items_of(found)
+
+
+def test_a_run_recommends_from_its_index_without_opening_its_sessions(
+    recommender, demo_run, session, tmp_path
+):
+    copy = shutil.copytree(demo_run, tmp_path / "run")
+    for name in demo_run.record["files"]["history"]:
+        (copy / name).unlink()
+
+    assert gsla4rec.Recommender.load(copy).recommend(session) == recommender.recommend(session)

@@ -13,4 +13,4 @@ def test_raw_ids_stay_text_in_a_large_catalogue_as_in_a_small(monkeypatch, most_
     assert known.encode_texts(["é", "07", "007", "\udcff", "é", ""]).tolist() == [3, 0, 2, 0, 3, 0]
     assert known.encode_texts([]).tolist() == []
     assert known.encode(pa.array(["0", "7", "7"])).tolist() == [0, 1, 1]
-    assert known.names(np.array([3, 2])).to_pylist() == ["é", "007"]
+    assert known.decode_texts(np.array([3, 2])) == ["é", "007"]

@@ -1,6 +1,5 @@
 """Where each held-out sample's target is ranked, by a model and by the baselines."""
 
-import math
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -11,11 +10,10 @@ from gsla4rec.artifacts import Artifacts
 from gsla4rec.model.device import side_by_side
 from gsla4rec.model.evaluation.baselines import Baselines
 from gsla4rec.model.evaluation.metrics import target_ranks
-from gsla4rec.model.queries import HeldOut, held_out, read_popularity
+from gsla4rec.model.queries import HeldOut, held_out, read_popularity, scored_samples
 from gsla4rec.model.ranker import Ranker
 from gsla4rec.model.ranking import Ranking
 from gsla4rec.progress import track
-from gsla4rec.signals import GROUP_SAMPLES
 
 MODEL, NETWORK = "model", "network alone"
 
@@ -47,7 +45,7 @@ def rank_samples(ranker: Ranker | None, artifacts: Artifacts, split: str, deepes
 
     facts, ranks = [], defaultdict(list)
     best_places: dict[str, torch.Tensor] = defaultdict(lambda: torch.full(popularity.shape[1:], k))
-    n_groups = sum(math.ceil(p.rows / GROUP_SAMPLES) for p in artifacts.parts("shards", split))
+    n_groups = len(scored_samples(artifacts, split))
     ranked = side_by_side(rank, held_out(artifacts, split))
     for group, rankings in track(ranked, f"evaluate {split}", n_groups):
         batch, targets = group.queries.batch, group.targets

@@ -116,6 +116,8 @@ class Panel(NamedTuple):
 
 def _log_softmax(scores: Tensor, samples: Tensor, n_samples: int) -> Tensor:
     """[C, J], within each sample."""
+    if n_samples == 1:
+        return scores.log_softmax(0)
     owners, shape = samples[:, None].expand_as(scores), (n_samples, scores.shape[1])
     peaks = scores.new_full(shape, -torch.inf).scatter_reduce_(0, owners, scores.detach(), "amax")
     scores = scores - peaks.gather(0, owners)

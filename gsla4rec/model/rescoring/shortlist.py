@@ -7,7 +7,7 @@ import torch
 
 from gsla4rec.model.catalogue import Guess
 from gsla4rec.model.queries import Queries
-from gsla4rec.model.ranking import distinct, on_host, pair_keys, split_keys
+from gsla4rec.model.ranking import on_host, pair_keys, split_keys
 from gsla4rec.signals import SIGNALS
 
 NETWORK_CANDIDATES = 60
@@ -56,7 +56,7 @@ class Shortlist:
             pair_keys(rows[:, None], best).ravel(),
             pair_keys(rows[:, None], trending).ravel(),
         ]
-        keys, places = distinct(np.concatenate(nominated))
+        keys, places = np.unique(np.concatenate(nominated), return_inverse=True)
         self.samples, self.items = split_keys(keys)
         self.offsets = self.samples.searchsorted(np.arange(len(rows) + 1))
         self.starts = self.offsets[:-1]

@@ -69,20 +69,29 @@ class _Desk(NamedTuple):
     scratch: np.ndarray
 
 
-def gather_evidence(
-    history: History, prefixes: Ragged, settings: Evidence
-) -> tuple[np.ndarray, dict[str, pa.Array]]:
-    """How many candidates each prefix has, and the candidates' columns of `evidence`."""
+class Candidates(NamedTuple):
+    """The rows of `evidence` for some prefixes."""
+
+    sizes: np.ndarray  # how many rows each prefix has
+    items: np.ndarray
+    neighbors: np.ndarray  # −1 where no session voted
+    signals: np.ndarray  # [len(SIGNALS), rows]
+
+    def to_arrow(self) -> dict[str, pa.Array]:
+        return {
+            "item_id": pa.array(self.items),
+            "neighbor_id": pa.array(self.neighbors, mask=self.neighbors < 0),
+            **dict(zip(SIGNALS, map(pa.array, self.signals), strict=True)),
+        }
+
+
+def gather_evidence(history: History, prefixes: Ragged, settings: Evidence) -> Candidates:
     quotas = np.ceil(np.multiply(SHARES, settings.candidates)).astype(np.int64)
     with _borrow_desk(history, settings) as desk:
         counts, items, neighbors, signals = _gather(
             recent_past(history, settings), desk, prefixes, settings.neighbors, quotas
         )
-    return counts, {
-        "item_id": pa.array(items),
-        "neighbor_id": pa.array(neighbors, mask=neighbors < 0),
-        **{name: pa.array(row[: len(items)]) for name, row in zip(SIGNALS, signals, strict=True)},
-    }
+    return Candidates(counts, items, neighbors, signals[:, : len(items)])
 
 
 def voters(

@@ -88,8 +88,9 @@ def write_evidence(
     past = shared_history(workspace, history, n_items)
 
     def gather(samples: pa.Table) -> pa.Table:
-        counts, columns = gather_evidence(past, Ragged.from_arrow(samples["prefix"]), settings)
-        return pa.table({name: samples[name].to_numpy().repeat(counts) for name in KEY} | columns)
+        found = gather_evidence(past, Ragged.from_arrow(samples["prefix"]), settings)
+        keys = {name: samples[name].to_numpy().repeat(found.sizes) for name in KEY}
+        return pa.table(keys | found.to_arrow())
 
     samples = pq.read_table(prefixes.path, columns=[*KEY, "prefix"])
     blocks = [samples.slice(group * GROUP_SAMPLES, GROUP_SAMPLES) for group in groups]

@@ -16,9 +16,9 @@ from tests.helpers import N_ITEMS, click_lists, ragged
 
 def gathered(sessions, prefixes, **keys):
     history = History(ragged(sessions), N_ITEMS)
-    counts, columns = gather_evidence(history, ragged(prefixes), Evidence(**keys))
-    rows = iter(pa.table(columns).to_pylist())
-    return [{row["item_id"]: row for row in (next(rows) for _ in range(n))} for n in counts]
+    found = gather_evidence(history, ragged(prefixes), Evidence(**keys))
+    rows = iter(pa.table(found.to_arrow()).to_pylist())
+    return [{row["item_id"]: row for row in (next(rows) for _ in range(n))} for n in found.sizes]
 
 
 def brute_force(sessions, prefix, per_item):
