@@ -21,7 +21,7 @@ def clean(dataset: str, catalog: str, out: str, threads: int) -> dict[str, Any]:
             events = reading.read_events(store, settings.source, ())
             return cleaning.clean_sessions(store, events, settings.clean, settings.split)
 
-    _import_ahead("duckdb", "pyarrow.compute", "pyarrow.parquet")
+    _import_ahead(f"{reading.__name__}.convert", f"{cleaning.__name__}.ordering")
     seconds, cleaned = timed(first_half)
     work = {
         "sessions": sum(part.rows for part in cleaned.sessions),

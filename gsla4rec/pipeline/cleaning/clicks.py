@@ -11,7 +11,7 @@ import pyarrow as pa
 from gsla4rec.artifacts import Part
 from gsla4rec.pipeline.cleaning import parquet
 from gsla4rec.pipeline.cleaning.policy import ALWAYS
-from gsla4rec.pipeline.cleaning.runs import write_run
+from gsla4rec.pipeline.cleaning.runs import write_keys
 from gsla4rec.pipeline.store import Workspace
 from gsla4rec.ragged import offsets_of
 
@@ -38,14 +38,18 @@ class Clicks:
         return self.per_session(np.minimum, self.moments)
 
     def per_session(self, combine: np.ufunc, per_click: np.ndarray) -> np.ndarray:
-        return combine.reduceat(per_click, self.offsets[:-1], dtype=np.int64)
+        return combine.reduceat(per_click, self.offsets[:-1])
+
+    def count(self, marked: np.ndarray) -> np.ndarray:
+        """How many of each session's clicks are marked."""
+        return np.diff(np.cumsum(marked, dtype=np.int32)[self.offsets[1:] - 1], prepend=0)
 
     def per_click(self, per_session: np.ndarray) -> np.ndarray:
         return np.repeat(per_session, self.lengths)
 
     def filter(self, keep: np.ndarray) -> "Clicks":
         """The clicks marked in `keep`, and the sessions that have any."""
-        lengths, mask = self.per_session(np.add, keep), pa.array(keep)
+        lengths, mask = self.count(keep), pa.array(keep)
         return Clicks(
             self.sessions.filter(lengths > 0),
             lengths[lengths > 0],
@@ -66,7 +70,7 @@ class Clicks:
 
     def write_starts(self, workspace: Workspace) -> dict[str, Any]:
         """What the cuts are found from: the sessions' starts, and the latest click as a note."""
-        write_run({"start": np.sort(self.starts)}, workspace.path("starts", kind="arrow"))
+        write_keys({"start": np.sort(self.starts)}, workspace.path("starts", kind="arrow"))
         return {"latest": int(self.moments.max(initial=ALWAYS))}
 
     def write(self, workspace: Workspace) -> None:

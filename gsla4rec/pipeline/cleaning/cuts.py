@@ -12,7 +12,7 @@ from gsla4rec.errors import InputError
 from gsla4rec.pipeline.cleaning.clicks import Clicks
 from gsla4rec.pipeline.cleaning.policy import ALWAYS, NEVER, Cuts, to_time
 from gsla4rec.pipeline.cleaning.rules import judge
-from gsla4rec.pipeline.cleaning.runs import least_with, map_run
+from gsla4rec.pipeline.cleaning.runs import least_with, map_keys
 from gsla4rec.pipeline.store import Workspace
 from gsla4rec.settings.cleaning import Clean, Split
 from gsla4rec.settings.section import to_timedelta
@@ -34,7 +34,7 @@ def find_cuts(
     workspace: Workspace, starts: Sequence[Part], latest: int, split: Split, recipe: str
 ) -> dict[str, Any]:
     drop_on_cut = recipe == "literature" and isinstance(split.test, str)
-    runs = [map_run(part)["start"] for part in starts]
+    runs = [map_keys(part)["start"] for part in starts]
     test = _Starts(runs, latest, before=NEVER).cut("test", split.test)
     if split.valid_from == "random":
         return asdict(Cuts(NEVER, test, drop_on_cut, float(split.valid), split.seed))

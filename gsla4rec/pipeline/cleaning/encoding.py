@@ -12,12 +12,9 @@ from gsla4rec.pipeline.buckets.sorting import stable_order
 from gsla4rec.pipeline.cleaning.clicks import Clicks
 from gsla4rec.pipeline.cleaning.policy import NEVER, Cuts
 from gsla4rec.pipeline.cleaning.rules import REASONS, TEST, judge
-from gsla4rec.pipeline.cleaning.runs import write_run
+from gsla4rec.pipeline.cleaning.runs import write_keys, write_rows
 from gsla4rec.pipeline.store import Workspace
 from gsla4rec.settings.cleaning import LONGEST_SESSION, Clean
-
-# Not Parquet, whose footer grows with the batches and would be parsed by each task that merges.
-_COMPRESSED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
 
 
 def encode_bucket(
@@ -27,7 +24,7 @@ def encode_bucket(
     cuts: Cuts,
     item_counts: Part,
     items: Part,
-    rows_per_batch: int,
+    batches: int,
 ) -> dict[str, Any]:
     """Write each split's `kept_sessions` and their `keys`, earliest first, and count the rest."""
     clicks = Clicks.read(bucket)
@@ -35,7 +32,7 @@ def encode_bucket(
     kept = clicks.filter(verdict.kept)
     _refuse_endless(kept)
 
-    survives = clicks.per_session(np.add, verdict.kept) > 0
+    survives = clicks.count(verdict.kept) > 0
     splits = verdict.splits[survives]
     # A click past the cut must not settle even a tie between two earlier sessions.
     places = np.where(verdict.fates == REASONS.index("past_cut"), NEVER, clicks.places)
@@ -43,6 +40,7 @@ def encode_bucket(
     last_moments = kept.per_session(np.maximum, kept.moments)
     sessions = kept.to_sessions(pa.array(verdict.item_ids[verdict.kept]))
     in_time = stable_order(last_moments, pa.array(first_places))
+    rows_per_batch = 1 + len(sessions) // batches
     for code, split in enumerate(SPLITS):
         if len(rows := in_time[splits[in_time] == code]):
             keys = {
@@ -50,11 +48,10 @@ def encode_bucket(
                 "first_place": first_places[rows],
                 "samples_so_far": np.cumsum(kept.lengths[rows] - 1, dtype=np.int32),
             }
-            write_run(keys, workspace.path("keys", split, "arrow"))
-            path = workspace.path("kept_sessions", split, "arrow")
-            with pa.ipc.new_file(path, sessions.schema, options=_COMPRESSED) as writer:
-                for first in range(0, len(rows), rows_per_batch):
-                    writer.write_table(sessions.take(rows[first : first + rows_per_batch]))
+            write_keys(keys, workspace.path("keys", split, "arrow"))
+            write_rows(
+                sessions, rows, rows_per_batch, workspace.path("kept_sessions", split, "arrow")
+            )
 
     fates = np.bincount(verdict.fates, minlength=len(REASONS)).tolist()
     return {

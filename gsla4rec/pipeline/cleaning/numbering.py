@@ -3,7 +3,6 @@
 A session's file follows from the samples before it in its split, so each task finds its own.
 """
 
-import math
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Literal
@@ -15,7 +14,7 @@ from gsla4rec.artifacts import Part
 from gsla4rec.pipeline.buckets.sorting import stable_order
 from gsla4rec.pipeline.cleaning import parquet
 from gsla4rec.pipeline.cleaning.clicks import TIME
-from gsla4rec.pipeline.cleaning.runs import Run, least_with, map_run
+from gsla4rec.pipeline.cleaning.runs import Keys, least_with, map_keys, read_rows
 from gsla4rec.pipeline.store import Workspace
 
 SCHEMA = pa.schema(
@@ -33,12 +32,11 @@ def write_sessions(
     workspace: Workspace,
     kept: Sequence[Part],
     keys: Sequence[Part],
-    rows_per_batch: int,
     file_edges: Sequence[int],
     first_id: int,
 ) -> None:
     """Write the files between `file_edges`, in samples. The split's ids begin at `first_id`."""
-    split, runs = kept[0].split, [map_run(part) for part in keys]
+    split, runs = kept[0].split, [map_keys(part) for part in keys]
     starts, ends = _rows_before(runs, file_edges[0]), _rows_before(runs, file_edges[-1])
     own = list(map(slice, starts, ends))
     moments, places = (
@@ -46,9 +44,7 @@ def write_sessions(
         for key in ("last_moment", "first_place")
     )
     order = stable_order(moments, pa.array(places))
-    tables = [_read(part, rows, rows_per_batch) for part, rows in zip(kept, own, strict=True)]
-    sessions = pa.concat_tables(tables).combine_chunks()
-    del tables
+    sessions = pa.concat_tables(map(read_rows, kept, own)).combine_chunks()
 
     samples = sessions["items"].combine_chunks().value_lengths().to_numpy()[order] - 1
     samples_before = _samples(runs, starts) + np.cumsum(samples) - samples
@@ -61,7 +57,7 @@ def write_sessions(
         parquet.write(pa.table(columns, SCHEMA), workspace.path("sessions", split))
 
 
-def _rows_before(runs: Sequence[Run], samples: int) -> list[int]:
+def _rows_before(runs: Sequence[Keys], samples: int) -> list[int]:
     """For each run, how many of its sessions have fewer than `samples` before them in the split."""
 
     def through_moment(moment: int, side: Literal["left", "right"] = "right") -> list[int]:
@@ -76,13 +72,5 @@ def _rows_before(runs: Sequence[Run], samples: int) -> list[int]:
     return through_place(least_with(lambda place: _samples(runs, through_place(place)), samples))
 
 
-def _samples(runs: Sequence[Run], rows: Sequence[int]) -> int:
+def _samples(runs: Sequence[Keys], rows: Sequence[int]) -> int:
     return sum(int(run["samples_so_far"][n - 1]) for run, n in zip(runs, rows, strict=True) if n)
-
-
-def _read(kept: Part, rows: slice, rows_per_batch: int) -> pa.Table:
-    first, skipped = divmod(rows.start, rows_per_batch)
-    with pa.memory_map(str(kept.path)) as file:
-        reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
-        batches = map(reader.get_batch, range(first, math.ceil(rows.stop / rows_per_batch)))
-        return pa.Table.from_batches(batches, reader.schema).slice(skipped, rows.stop - rows.start)

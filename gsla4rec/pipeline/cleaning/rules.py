@@ -59,22 +59,21 @@ def judge(
     period_ends = np.where(clicks.starts < cuts.valid, min(cuts.valid, cuts.test), cuts.test)
     is_test = clicks.per_click(verdict.splits == TEST)
 
-    def lengths() -> np.ndarray:
-        return clicks.per_session(np.add, verdict.kept)
-
     verdict.drop("past_cut", ~is_test & (clicks.moments >= clicks.per_click(period_ends)))
     is_rare = (look_up(clicks, item_counts, "clicks") < clean.min_item_clicks)[codes]
     # The strict recipe has not counted the test period, so there a rare item is an unseen one.
     verdict.drop("rare_item", is_rare if clean.recipe == "literature" else is_rare & ~is_test)
     if clean.max_session_length:
-        verdict.drop("long_session", clicks.per_click(lengths() > clean.max_session_length))
+        is_long = clicks.count(verdict.kept) > clean.max_session_length
+        verdict.drop("long_session", clicks.per_click(is_long))
     if cuts.drop_on_cut:
         verdict.drop("on_cut", clicks.moments == cuts.test - 1)
     if items:
         verdict.drop("unseen_item", is_test & (item_ids == 0))
     if clean.collapse_repeats:
         verdict.drop("repeat", _repeats(clicks, verdict.kept))
-    verdict.drop("short_session", clicks.per_click(lengths() < clean.min_session_length))
+    is_short = clicks.count(verdict.kept) < clean.min_session_length
+    verdict.drop("short_session", clicks.per_click(is_short))
     return verdict
 
 

@@ -4,7 +4,6 @@ Stages that touch every click run once per bucket. Between them, small global st
 cuts and the vocabulary.
 """
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,12 +22,11 @@ if TYPE_CHECKING:
 SAMPLES_PER_FILE = 130_000
 FILES_PER_TASK = 6
 COUNTS_PER_TASK = 16
-SESSIONS_PER_BATCH = 64_000  # in all buckets together, since a task that merges reads from each
 
 
 def _stage(name: str, function: str, *queries: str) -> Stage:
     sql = tuple(f"{query}.sql" for query in queries)
-    return Stage(name, f"{__package__}.{function}", version=2, sql=sql)
+    return Stage(name, f"{__package__}.{function}", version=3, sql=sql)
 
 
 ORDER = _stage("ordered", "ordering:order_bucket", "buckets/bucket")
@@ -75,8 +73,8 @@ def clean_sessions(store: Store, events: "Events", clean: Clean, split: Split) -
         COUNT_KEPT, [task(*bucket) for bucket in buckets if bucket[0] != "test"]
     )
     items = _add_up(store, kept_counts, ITEMS)
-    rows_per_batch = math.ceil(SESSIONS_PER_BATCH / len(buckets))
-    encoding = {"items": items, "rows_per_batch": rows_per_batch}
+    # About twice as many batches as tasks that merge, so that each reads little beyond its own.
+    encoding = {"items": items, "batches": 4 * len(buckets)}
     encoded = store.run(ENCODE, [task(*bucket) | encoding for bucket in buckets])
 
     clicks, dropped = _total(encoded, "clicks"), _total(encoded, "dropped")
@@ -89,7 +87,7 @@ def clean_sessions(store: Store, events: "Events", clean: Clean, split: Split) -
     )
 
     return Cleaned(
-        sessions=_number(store, encoded, rows_per_batch),
+        sessions=_number(store, encoded),
         items=items,
         item_counts=item_counts,
         clean=clean,
@@ -151,14 +149,13 @@ def _add_up(store: Store, outputs: Sequence[Output], last: Stage) -> Part:
     return store.run(last, [{"counts": counts}])[0].parts[0]
 
 
-def _number(store: Store, encoded: Sequence[Output], rows_per_batch: int) -> list[Part]:
+def _number(store: Store, encoded: Sequence[Output]) -> list[Part]:
     clicks, sessions = _total(encoded, "clicks"), _total(encoded, "sessions")
     tasks, first_id = [], 0
     for split in SPLITS:
         shared = {
             "kept": [part for part in parts_of(encoded, "kept_sessions") if part.split == split],
             "keys": [part for part in parts_of(encoded, "keys") if part.split == split],
-            "rows_per_batch": rows_per_batch,
             "first_id": first_id,
         }
         edges = range(0, clicks[split] - sessions[split] + SAMPLES_PER_FILE, SAMPLES_PER_FILE)

@@ -17,20 +17,22 @@ REJECTS = pa.schema(
     {"file": pa.string(), "line": pa.int64()}
     | dict.fromkeys(["reason", "session", "item", "time", "order", "text"], pa.string())
 )
-_REPEATING = ["session", "item", "order"]
 
 
 def write_events(events: pa.Table, path: Path) -> None:
+    file = pa.BufferOutputStream()  # spares a small file its dozens of small writes
     pq.write_table(
         events.combine_chunks(),
-        path,
+        file,
         row_group_size=1 << 17,
-        compression=dict.fromkeys(_REPEATING, "lz4"),
-        use_dictionary=_REPEATING,
+        compression={"session": "lz4", "order": "lz4"},
+        use_dictionary=["session", "item", "order"],
+        dictionary_pagesize_limit=1 << 23,
         write_statistics=["time"],
         column_encoding=dict.fromkeys(["time", "row"], "DELTA_BINARY_PACKED"),
         store_schema=False,
     )
+    path.write_bytes(file.getvalue())
 
 
 def write_no_rejects(workspace: Workspace) -> None:

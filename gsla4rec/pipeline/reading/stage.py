@@ -24,11 +24,11 @@ DIVIDE = Stage("portions", "gsla4rec.pipeline.reading.convert:divide_input", ver
 CONVERT = Stage(
     "events",
     "gsla4rec.pipeline.reading.convert:convert_input",
-    version=4,
+    version=5,
     sql=tuple(f"reading/{name}.sql" for name in _QUERIES),
 )
 NUMBER_SESSIONS = Stage("pauses", "gsla4rec.pipeline.reading.gaps:number_sessions", version=1)
-NAME_SESSIONS = Stage("events", "gsla4rec.pipeline.reading.gaps:name_sessions", version=2)
+NAME_SESSIONS = Stage("events", "gsla4rec.pipeline.reading.gaps:name_sessions", version=3)
 NO_REJECTS = Stage("rejects", "gsla4rec.pipeline.reading.schemas:write_no_rejects", version=1)
 
 ROLES = ("session", "user", "item", "time", "order")

@@ -73,11 +73,20 @@ def test_the_bytes_do_not_depend_on_partitions_threads_or_memory(
     monkeypatch.setattr(buckets, "EVENTS_PER_BUCKET", 300)
     monkeypatch.setattr(buckets, "MOST_SCANS", most_scans)
     monkeypatch.setattr(stages, "COUNTS_PER_TASK", 2)
-    monkeypatch.setattr(stages, "SESSIONS_PER_BATCH", 30)
     spread = clean(tmp_path, {"clean.recipe": recipe}, base={}, threads=3, memory_limit="1GB")
     assert len(spread.cleaned.outputs) > len(whole.cleaned.outputs) + 15
     assert spread.checksums() == whole.checksums()
     assert spread.dropped == whole.dropped
+
+
+@pytest.mark.parametrize("most_scans", [1, 99])
+def test_no_intermediate_file_depends_on_the_threads(clean, rows, monkeypatch, most_scans):
+    monkeypatch.setattr(buckets, "EVENTS_PER_BUCKET", len(rows) // 2)
+    monkeypatch.setattr(buckets, "MOST_SCANS", most_scans)
+    one, eight = (clean(rows, base={}, threads=n).cleaned.outputs for n in (1, 8))
+    assert [p.checksum for o in one for p in o.parts] == [
+        p.checksum for o in eight for p in o.parts
+    ]
 
 
 def test_rewriting_the_test_period_changes_no_earlier_file(clean, rows, small_files):
