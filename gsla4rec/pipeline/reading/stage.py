@@ -1,19 +1,16 @@
 """Reads a whole log: one task for each input, then the checks and steps that span inputs."""
 
-import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 from gsla4rec.artifacts import Part
-from gsla4rec.errors import InputError
 from gsla4rec.pipeline.buckets import Bucket, Log, hands_of, make_buckets
 from gsla4rec.pipeline.reading import checks
-from gsla4rec.pipeline.reading.inputs import Input, find_inputs
+from gsla4rec.pipeline.reading.inputs import Input, open_inputs
 from gsla4rec.pipeline.reading.time_formats import MONTH_FIRST, check_time_format, settle_day_order
 from gsla4rec.pipeline.store import Output, Stage, Store, parts_of
 from gsla4rec.progress import log
@@ -51,14 +48,8 @@ class Events:
 def read_events(store: Store, source: Source, frames: Sequence[Any] = ()) -> Events:
     """Read `frames`, or else the files that `source` names."""
     check_time_format(source.time_format)
-    if not frames:
-        return _read(store, source, find_inputs(source, store.root, store.resources.threads))
-    if key := next((key for key in PATH_KEYS if getattr(source, key)), None):
-        raise InputError(f"There are both frames and source.{key} to read. Give only one of them.")
-    from gsla4rec.pipeline.reading.frames import save_frames
-
-    with tempfile.TemporaryDirectory(prefix="gsla4rec-", dir=store.resources.scratch) as folder:
-        return _read(store, source, save_frames(frames, Path(folder)))
+    with open_inputs(store, source, frames) as inputs:
+        return _read(store, source, inputs)
 
 
 def _read(store: Store, source: Source, inputs: list[Input]) -> Events:
