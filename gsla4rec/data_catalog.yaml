@@ -142,7 +142,7 @@ tables:
       session_id: The session that the sample is cut from
       length: The number of clicks before the target
       target: The item_id clicked next
-      pauses: As in prefixes
+      pauses: As in prefixes; null for a training sample
       nodes: The prefix's distinct items, then those fewer than neighbors.hops edges from them
       clicks: The prefix as places in nodes, from 0; each step is an edge of the session graph
       degrees: For each node, how many entries of adjacent are its own

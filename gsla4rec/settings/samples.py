@@ -31,4 +31,4 @@ class Scored(Section):
     """The most samples of each held-out split that get evidence, and so can be scored."""
 
     valid: Count | None = 100_000
-    test: Count | None = 1_000_000
+    test: Count | None = 250_000

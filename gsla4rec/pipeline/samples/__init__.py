@@ -13,7 +13,7 @@ _TASKS = "gsla4rec.pipeline.samples.tasks"
 PREFIXES = Stage("prefixes", "gsla4rec.pipeline.samples.prefixes:write_prefixes", version=1)
 INDEX = Stage("index", "gsla4rec.pipeline.samples.indexing:write_index", version=1)
 NEIGHBORS = Stage("neighbors", f"{_TASKS}:write_neighbors", version=1)
-SHARDS = Stage("shards", f"{_TASKS}:write_shard", version=1)
+SHARDS = Stage("shards", f"{_TASKS}:write_shard", version=2)
 EVIDENCE = Stage("evidence", f"{_TASKS}:write_evidence", version=1)
 POPULARITY = Stage("popularity", f"{_TASKS}:write_popularity", version=1)
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from gsla4rec.artifacts import Part
 from gsla4rec.pipeline.samples.evidence import gather_evidence
@@ -21,6 +20,7 @@ from gsla4rec.signals import GROUP_SAMPLES, SCORED_GROUPS
 from gsla4rec.threads import map_in_order
 
 BLOCK_NEIGHBORS = 2**20
+RUNS_FROM, RUN_SAMPLES = 32, 16
 KEY = ["session_id", "length"]
 
 
@@ -40,7 +40,7 @@ def write_neighbors(
         found = search_neighbors(past, Ragged.from_arrow(samples["prefix"]), before, settings)
         return _with(samples.select(KEY), {k: v.to_arrow() for k, v in found._asdict().items()})
 
-    samples = pq.read_table(prefixes.path, columns=[*KEY, "prefix"])
+    samples = prefixes.parquet().read([*KEY, "prefix"])
     write_blocks(
         workspace.path("neighbors", prefixes.split),
         map(search, _blocks(samples, BLOCK_NEIGHBORS // settings.top)),
@@ -64,12 +64,15 @@ def write_shard(
             build_graphs(past, prefix, found, hops),
         )
 
-    samples = pq.read_table(prefixes.path, columns=[*KEY, "target", "prefix", "pauses"])
-    samples = _with(samples, pq.read_table(neighbors.path, columns=["neighbor_ids"]))
-    if prefixes.split == "train":
-        # RandomState's stream is frozen, so the bytes outlive numpy's releases.
-        shuffler = np.random.RandomState(samples["session_id"][0].as_py())
-        samples = samples.take(shuffler.permutation(len(samples)))
+    samples = _with(
+        prefixes.parquet().read([*KEY, "target", "prefix"]),
+        neighbors.parquet().read(["neighbor_ids"]),
+    )
+    if prefixes.split == "train":  # only the re-scorer reads pauses, and never of these
+        pauses = {"pauses": pa.nulls(len(samples), pa.list_(pa.float32()))}
+        samples = _with(samples.take(_shuffle(samples)), pauses)
+    else:
+        samples = _with(samples, prefixes.parquet().read(["pauses"]))
     write_blocks(
         workspace.path("shards", prefixes.split),
         map(build, _blocks(samples, 16 * GROUP_SAMPLES)),
@@ -92,7 +95,7 @@ def write_evidence(
         keys = {name: samples[name].to_numpy().repeat(found.sizes) for name in KEY}
         return pa.table(keys | found.to_arrow())
 
-    samples = pq.read_table(prefixes.path, columns=[*KEY, "prefix"])
+    samples = prefixes.parquet().read([*KEY, "prefix"])
     blocks = [samples.slice(group * GROUP_SAMPLES, GROUP_SAMPLES) for group in groups]
     is_whole = len(groups) * GROUP_SAMPLES >= len(samples)
     write_blocks(
@@ -109,6 +112,16 @@ def write_popularity(
     columns = measure_popularity(shared_history(workspace, history, n_items))
     table = pa.table({"split": pa.repeat(split, n_items)} | columns)
     write_blocks(workspace.path("popularity", split), [table])
+
+
+def _shuffle(samples: pa.Table) -> np.ndarray:
+    """A random order, in which long prefixes stay in runs: they repeat each other, so compress."""
+    lengths = samples["length"].to_numpy()
+    starts = (lengths <= RUNS_FROM) | (lengths % RUN_SAMPLES == 1)
+    # RandomState's stream is frozen, so the bytes outlive numpy's releases.
+    shuffler = np.random.RandomState(samples["session_id"][0].as_py())
+    runs = Ragged(np.append(np.flatnonzero(starts), len(starts)), np.arange(len(starts)))
+    return runs.take(shuffler.permutation(starts.sum())).values
 
 
 def _blocks(table: pa.Table, rows: int) -> Iterator[pa.Table]:

@@ -119,3 +119,18 @@ def test_past_a_limit_evenly_spread_samples_get_the_evidence_they_always_had(tmp
     report = evaluate(guess, data=data)
     assert report["samples"] == 2048
     assert f"2,048 of the {data.manifest['splits']['test']['samples']:,}" in report["notes"][-1]
+
+
+def test_long_prefixes_are_shuffled_in_runs_that_compress(tmp_path):
+    draw = random.Random(0)
+    rows = [
+        (s, draw.randrange(500), 1_700_000_000 + 200 * s + n) for s in range(20) for n in range(161)
+    ]
+
+    shards = prepare(log_of(rows), out=tmp_path, settings=WHOLE).scan("shards").collect()
+
+    follows = (pl.col("length").diff() == 1) & (pl.col("session_id").diff() == 0)
+    lengths = shards.filter(follows)["length"]
+    assert shards.select("session_id", "length").n_unique() == len(shards) == 20 * 160
+    assert (lengths > 32).sum() == pytest.approx(20 * 128 * 15 / 16, abs=3)
+    assert (lengths <= 32).sum() <= 3
