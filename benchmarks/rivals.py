@@ -47,7 +47,7 @@ def main(dataset: str, out: Path, catalog: Path | None) -> None:
         data = gsla4rec.prepare(
             dataset, out=out / name, preset=preset, catalog=catalog, settings=SHARED, threads=1
         )
-        jobs[data.root / "run"] = partial(train_ours, data)
+        jobs[out / name / "run"] = partial(train_ours, data)
     gsla4rec.export(data, out / "exported", format="recbole")
     for model in RIVALS:
         jobs[out / f"{model}.csv"] = partial(train_rival, model, out)

@@ -43,7 +43,8 @@ def prepare(
         events = read_events(store, resolved.source, dataset.frames)
         cleaned = clean_sessions(store, events, resolved.clean, resolved.split)
         resolved = replace(resolved, clean=cleaned.clean, split=cleaned.split)
-        samples = build_samples(store, resolved, cleaned.sessions, cleaned.items.rows)
+        n_samples = sum(cleaned.clicks.values()) - sum(part.rows for part in cleaned.sessions)
+        samples = build_samples(store, resolved, cleaned.sessions, cleaned.items.rows, n_samples)
         provenance = {
             "dataset": dataset.name,
             "preset": preset,

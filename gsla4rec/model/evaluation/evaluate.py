@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from gsla4rec.model.evaluation.predictions_file import Predictions, is_predictio
 from gsla4rec.model.evaluation.samples import require_samples
 from gsla4rec.model.evaluation.summary import summarize
 from gsla4rec.model.run import Run
+from gsla4rec.remote.urls import locate
 from gsla4rec.signals import GROUP_SAMPLES
 
 CUTOFFS = (10, 20)
@@ -55,7 +55,7 @@ def load_subject(given: Any) -> Subject:
     if isinstance(given, Run):
         return given
     if isinstance(given, str | os.PathLike):
-        path = Path(given)
+        path = locate(given)
         if path.is_dir() or not (path.is_file() or is_predictions_name(path)):
             return Run.load(path)
     return Predictions.read(given)

@@ -12,6 +12,8 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from gsla4rec.errors import InputError
+from gsla4rec.files import local_copy
+from gsla4rec.remote.urls import Place, locate
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _KINDS = {
@@ -33,10 +35,10 @@ class Predictions:
     def read(cls, source: Any) -> Self:
         """From a Parquet, CSV or TSV file, or a Polars, pandas or Arrow frame."""
         is_path = isinstance(source, str | os.PathLike)
-        name = os.fspath(source) if is_path else "The frame"
+        name = str(locate(source)) if is_path else "The frame"
         try:
             source = source.collect() if hasattr(source, "collect") else source  # a LazyFrame
-            table = _read_file(Path(source)) if is_path else pa.table(source)
+            table = _read_place(locate(source)) if is_path else pa.table(source)
             found = table.column_names
         except (OSError, TypeError, ValueError, pa.ArrowException) as error:
             raise InputError(f"{name} cannot be read as predictions: {error}") from None
@@ -70,19 +72,24 @@ class Predictions:
                     self.refuse(int(rows[0]), fault)
 
 
-def is_predictions_name(path: Path) -> bool:
+def is_predictions_name(path: Place) -> bool:
     return _suffix(path) in (".parquet", *_DELIMITERS)
 
 
-def _suffix(path: Path) -> str:
+def _suffix(path: Place) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def _read_file(path: Path) -> pa.Table:
-    if not is_predictions_name(path):
+def _read_place(place: Place) -> pa.Table:
+    if not is_predictions_name(place):
         raise InputError(
-            f"{path} is neither a run's folder nor a .parquet, .csv or .tsv file of predictions."
+            f"{place} is neither a run's folder nor a .parquet, .csv or .tsv file of predictions."
         )
+    with local_copy(place) as path:
+        return _read_file(path)
+
+
+def _read_file(path: Path) -> pa.Table:
     if _suffix(path) == ".parquet":
         return pq.read_table(path)
     return pyarrow.csv.read_csv(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from gsla4rec.artifacts import Part, sessions_before
 from gsla4rec.pipeline.samples import held
@@ -17,74 +18,63 @@ SHARDS = Stage("shards", f"{_TASKS}:write_shard", version=2)
 EVIDENCE = Stage("evidence", f"{_TASKS}:write_evidence", version=1)
 POPULARITY = Stage("popularity", f"{_TASKS}:write_popularity", version=1)
 
+# For each sample. They are on the low side, so that no job that would fit is refused.
+BYTES = {PREFIXES: 6, INDEX: 10, NEIGHBORS: 6, SHARDS: 20, EVIDENCE: 300}
+
 
 def build_samples(
-    store: Store, settings: Settings, sessions: Sequence[Part], n_items: int
+    store: Store, settings: Settings, sessions: Sequence[Part], n_items: int, n_samples: int
 ) -> dict[str, list[Output]]:
     """Run each stage with one task per file of `sessions`. No test session is ever history."""
-    try:
-        return _build(store, settings, sessions, n_items)
-    finally:
-        held.release()
+    tables: dict[str, list[Output]] = {}
 
+    def run(stage: Stage, tasks: list[dict[str, Any]], samples: int = n_samples) -> list[Output]:
+        try:
+            outputs = store.run(stage, tasks, BYTES.get(stage, 0) * samples // max(len(tasks), 1))
+        finally:
+            held.release()
+        tables.setdefault(stage.name, []).extend(outputs)
+        return outputs
 
-def _build(
-    store: Store, settings: Settings, sessions: Sequence[Part], n_items: int
-) -> dict[str, list[Output]]:
-    tables = {}
-    tables["prefixes"] = store.run(
-        PREFIXES, [{"sessions": part, "settings": settings.prefixes} for part in sessions]
-    )
-    prefixes = parts_of(tables["prefixes"], "prefixes")
-
-    history = {"sessions": sessions_before("test", sessions), "n_items": n_items}
-    searched, recent = tables["index"] = store.run(
-        INDEX,
-        [
-            history | {"rank_by": settings.neighbors.rank_by},
-            history | {"sessions_per_item": settings.evidence.sessions_per_item},
-        ],
-    )
-
-    def arrays(*groups: str) -> dict[str, object]:
-        chosen = [part for part in searched.parts + recent.parts if part.table.startswith(groups)]
+    def past(parts: Iterable[Part], *groups: str) -> dict[str, Any]:
+        chosen = [part for part in parts if not groups or part.table.startswith(groups)]
         return {"history": chosen, "n_items": n_items}
 
-    tables["neighbors"] = store.run(
-        NEIGHBORS,
+    made = run(PREFIXES, [{"sessions": part, "settings": settings.prefixes} for part in sessions])
+    prefixes, known = parts_of(made, "prefixes"), past(sessions_before("test", sessions))
+    searched, recent = run(
+        INDEX,
         [
-            {"prefixes": part, "history": searched.parts, "n_items": n_items}
-            | {"visible": _rows(sessions_before(part.split, sessions))}
-            | {"settings": settings.neighbors}
-            for part in prefixes
-        ],
-    )
-    tables["shards"] = store.run(
-        SHARDS,
-        [
-            {"prefixes": part, "neighbors": found, "hops": settings.neighbors.hops}
-            | arrays("clicks")
-            for part, found in zip(
-                prefixes, parts_of(tables["neighbors"], "neighbors"), strict=True
-            )
+            known | {"rank_by": settings.neighbors.rank_by},
+            known | {"sessions_per_item": settings.evidence.sessions_per_item},
         ],
     )
 
-    # The stored index is the test split's. One split at a time keeps one history in memory.
-    pasts = {
-        "valid": {"history": sessions_before("valid", sessions), "n_items": n_items},
-        "test": arrays("clicks", "counts", "freshness", "latest"),
+    searching = past(searched.parts) | {"settings": settings.neighbors}
+    visible = {
+        split: _rows(sessions_before(split, sessions)) for split in {p.split for p in sessions}
     }
-    tables["evidence"], tables["popularity"] = [], []
-    for split, past in pasts.items():
+    made = run(
+        NEIGHBORS, [searching | {"prefixes": p, "visible": visible[p.split]} for p in prefixes]
+    )
+
+    building = past(searched.parts, "clicks") | {"hops": settings.neighbors.hops}
+    pairs = zip(prefixes, parts_of(made, "neighbors"), strict=True)
+    run(SHARDS, [building | {"prefixes": part, "neighbors": found} for part, found in pairs])
+
+    # The stored index is the test split's. One split at a time keeps one history in memory.
+    for split, history in {
+        "valid": past(sessions_before("valid", sessions)),
+        "test": past(searched.parts + recent.parts, "clicks", "counts", "freshness", "latest"),
+    }.items():
         parts = [part for part in prefixes if part.split == split]
         scored = _scored_groups(parts, getattr(settings.scored, split))
         tasks = [
-            past | {"prefixes": part, "groups": groups, "settings": settings.evidence}
+            history | {"prefixes": part, "groups": groups, "settings": settings.evidence}
             for part, groups in zip(parts, scored, strict=True)
         ]
-        tables["evidence"] += store.run(EVIDENCE, tasks)
-        tables["popularity"] += store.run(POPULARITY, [past | {"split": split}])
+        run(EVIDENCE, tasks, min(sum(map(len, scored)) * GROUP_SAMPLES, _rows(parts)))
+        run(POPULARITY, [history | {"split": split}])
     return tables
 
 

@@ -17,20 +17,20 @@ from gsla4rec.settings.samples import Evidence, Neighbors
 
 def write_index(
     workspace: Workspace,
-    sessions: Sequence[Part],
+    history: Sequence[Part],
     n_items: int,
     rank_by: Literal["jaccard", "overlap"] | None = None,
     sessions_per_item: int | None = None,
 ) -> None:
     """The clicks and what neighbour search reads, or else what only evidence reads."""
     shelf = Shelf(workspace.folder / "arrays")
-    history = History.read([part.path for part in sessions], n_items, shelf)
+    past = History.read([part.path for part in history], n_items, shelf)
     if rank_by:
-        build_search_index(history, Neighbors(rank_by=rank_by))
+        build_search_index(past, Neighbors(rank_by=rank_by))
         names = shelf.files.keys() - {"clicks.ended"}
     else:
         assert sessions_per_item
-        recent_past(history, Evidence(sessions_per_item))
+        recent_past(past, Evidence(sessions_per_item))
         names = {name for name in shelf.files if not name.startswith(("clicks", "counts"))}
     for name in sorted(names):
         shelf.files[name].rename(workspace.path(name, kind="npy"))
