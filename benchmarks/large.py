@@ -66,7 +66,7 @@ def main() -> None:
     parser.add_argument("--memory-limit", default="4GB")
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     options = parser.parse_args()
-    columns = {}
+    columns: dict[str, dict[str, str]] = {}
     with open_runner(options.threads) as runner:
         log, out = runner.scratch / "log", runner.scratch / "out"
         for millions in options.millions:
