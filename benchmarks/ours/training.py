@@ -16,6 +16,7 @@ from gsla4rec.artifacts import Artifacts
 from gsla4rec.files import checksum
 from gsla4rec.model.network.batch import Batch
 from gsla4rec.model.stream import shuffled_batches
+from gsla4rec.model.training.learners import COLUMNS
 from gsla4rec.signals import GROUP_SAMPLES
 
 TWO_BARE_EPOCHS = {"train.epochs": 2, "train.refit": False, "model.rescorer": False}
@@ -47,7 +48,7 @@ def stream(data: str, batch_size: int) -> dict[str, Any]:
     shards = artifacts.parts("shards", "train")
 
     def sweep() -> int:
-        tables = shuffled_batches(shards, batch_size, np.random.default_rng(0))
+        tables = shuffled_batches(shards, COLUMNS, batch_size, np.random.default_rng(0))
         return sum(len(Batch.from_arrow(table, hops).last_clicks) for table in tables)
 
     sweep()

@@ -1,6 +1,8 @@
 """Where the model runs, and in what precision."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
@@ -29,7 +31,14 @@ def choose_device(name: str) -> torch.device:
         )
     if name == "cpu" or not torch.cuda.is_available():
         return torch.device("cpu")
-    return torch.device("cuda", torch.cuda.current_device())  # other threads have their own
+    # Numbered, because each thread has a current device of its own. torchrun sets LOCAL_RANK.
+    number = int(os.environ.get("LOCAL_RANK", torch.cuda.current_device()))
+    if number >= (found := torch.cuda.device_count()):
+        raise InputError(
+            f"Each rank needs a GPU of its own, and this host has {found}. "
+            "Lower torchrun's --nproc-per-node, or use --device cpu."
+        )
+    return torch.device("cuda", number)
 
 
 def choose_precision(name: str, device: torch.device) -> torch.dtype:
@@ -47,6 +56,19 @@ def autocast(device: torch.device, precision: torch.dtype) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=precision == torch.bfloat16)
 
 
+def lowered(x: Tensor) -> Tensor:
+    """`x` as autocast multiplies it: cast once, where each product would cast it again."""
+    return x.bfloat16() if torch.is_autocast_enabled(x.device.type) else x
+
+
+def keep_freed_memory() -> None:
+    """Spare each step the page faults of fetching its tensors' memory from the system anew.
+
+    glibc keeps twice as much freed memory as the largest block that was freed, up to 32 MB.
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8)
+
+
 @contextmanager
 def borrowed_torch(threads: int | None) -> Iterator[None]:
     """Leave the caller's thread count as it was."""
@@ -56,6 +78,19 @@ def borrowed_torch(threads: int | None) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+@contextmanager
+def shared_threads(jobs: int) -> Iterator[Callable[..., Iterator[Any]]]:
+    """A `map` for `jobs` at a time, again and again, with torch's threads shared out among them."""
+    threads = torch.get_num_threads()
+    if (workers := min(jobs, threads)) == 1:
+        yield map
+        return
+    # A thread takes on torch's thread count when it first asks for it.
+    pool = ThreadPoolExecutor(workers, initializer=torch.get_num_threads)
+    with borrowed_torch(threads // workers), pool:
+        yield pool.map
 
 
 def side_by_side(function: Callable[[T], R], groups: Iterable[T]) -> Iterator[R]:
@@ -78,12 +113,14 @@ def side_by_side(function: Callable[[T], R], groups: Iterable[T]) -> Iterator[R]
 
 
 def send(value: T, device: torch.device) -> T:
-    """A tensor, or a named tuple of them, on `device`."""
+    """A tensor, or lists and named tuples of them, on `device`."""
     moved: Any = value
     if device.type != "cpu" and isinstance(value, Tensor):
         moved = _copy_alongside(value, device)
     elif device.type != "cpu" and isinstance(value, tuple):
         moved = type(value)(*(send(field, device) for field in value))
+    elif device.type != "cpu" and isinstance(value, list):
+        moved = [send(entry, device) for entry in value]
     return moved
 
 
@@ -102,10 +139,13 @@ def _copy_stream(device: torch.device) -> torch.cuda.Stream:
     return torch.cuda.Stream(device)
 
 
-def round_rows(rows: Tensor, multiple: int = 1) -> Tensor:
-    """`rows` and at most 6% more of zeros, or enough to reach a `multiple` (a power of two).
+def round_rows(rows: Tensor) -> Tensor:
+    return F.pad(rows, (0, 0, 0, spare_rows(len(rows))))
+
+
+def spare_rows(count: int, multiple: int = 1) -> int:
+    """How many rows to add: at most 6%, or enough to reach a `multiple` (a power of two).
 
     A CPU compiles a bfloat16 matrix product for each new shape, so shapes are made to recur.
     """
-    step = max(multiple, 1 << max(len(rows).bit_length() - 5, 0))
-    return F.pad(rows, (0, 0, 0, -len(rows) % step))
+    return -count % max(multiple, 1 << max(count.bit_length() - 5, 0))

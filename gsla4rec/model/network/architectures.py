@@ -4,9 +4,8 @@ import math
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Generator, Tensor, nn
 
-from gsla4rec.model.device import round_rows
 from gsla4rec.model.network.batch import Batch
 from gsla4rec.model.network.graph_layers import NeighborGraphNetwork, SessionGraphAttention
 from gsla4rec.model.network.slot_attention import SlotAttention
@@ -21,7 +20,7 @@ class Network(nn.Module):
     """Maps a batch to session vectors s [B, d]. Item j's logit is s · h_j (Eq. 24).
 
     `forward` is handed the item vectors h, so that a training step can pass only the rows that
-    it touches. Row 0 of `items` belongs to no item.
+    it touches, and in training the source of dropout's `noise`. Row 0 of `items` is no item's.
     """
 
     unit_items = False
@@ -47,13 +46,15 @@ class Network(nn.Module):
         rows = self.items if rows is None else rows
         return F.normalize(rows) if self.unit_items else rows
 
-    def _graph_terms(self, h: Tensor, vectors: Tensor, batch: Batch) -> list[Tensor]:
+    def _graph_terms(
+        self, h: Tensor, vectors: Tensor, batch: Batch, noise: Generator | None
+    ) -> list[Tensor]:
         """h^sg and dropout(h^ngg), each [N, d], or those of them that are switched on."""
         terms = []
         if self.settings.session_graph:
             terms.append(self.session_graph(h, batch.edges))
         if self.settings.neighbor_graph:
-            terms.append(self._dropout(self.neighbor_graph(h, vectors, batch)))
+            terms.append(self._dropout(self.neighbor_graph(h, vectors, batch), noise))
         return terms
 
     def _aggregate(self, terms: list[Tensor]) -> Tensor:
@@ -65,24 +66,24 @@ class Network(nn.Module):
         total = terms[0] + terms[1]
         return total / 2 if self.settings.aggregation == "mean" else total
 
-    def _dropout(self, x: Tensor) -> Tensor:
+    def _dropout(self, x: Tensor, noise: Generator | None) -> Tensor:
         """`F.dropout`, but drawing 16 bits for each entry: several times faster on a CPU."""
-        if not self.training:
+        if noise is None:
             return x
         words = torch.empty(x.numel() // 4 + 1, dtype=torch.int64, device=x.device)
-        draws = words.random_(-(2**63), None).view(torch.int16)[: x.numel()].view(x.shape)
+        draws = words.random_(-(2**63), None, generator=noise).view(torch.int16)[: x.numel()]
         rate = self.settings.dropout
         # Arithmetic runs in vector registers, where a comparison and `where` would not.
-        is_kept = draws.float().sub_(int(rate * 2**16) - 2**15 - 1).clamp_(0, 1)
+        is_kept = draws.view(x.shape).float().sub_(int(rate * 2**16) - 2**15 - 1).clamp_(0, 1)
         return x * is_kept.mul_(1 / (1 - rate))
 
 
 class PaperNetwork(Network):
     """x_i = h_i^sg + dropout(h_i^ngg), and s = mean over t of W_o o_t (Eq. 16, 23)."""
 
-    def forward(self, batch: Batch, vectors: Tensor) -> Tensor:
+    def forward(self, batch: Batch, vectors: Tensor, noise: Generator | None = None) -> Tensor:
         h = vectors.index_select(0, batch.nodes)
-        x = self._aggregate(self._graph_terms(h, vectors, batch) or [h])
+        x = self._aggregate(self._graph_terms(h, vectors, batch, noise) or [h])
         x = x.index_select(0, batch.clicks)
         if self.settings.attention:
             x = self.attention(x, batch.from_start, batch.longest).float()
@@ -114,16 +115,16 @@ class ResidualNetwork(Network):
         self.query = nn.Linear(dim, dim)
         self.blend = nn.Parameter(torch.zeros(2 * dim, dim))
 
-    def forward(self, batch: Batch, vectors: Tensor) -> Tensor:
+    def forward(self, batch: Batch, vectors: Tensor, noise: Generator | None = None) -> Tensor:
         spread = self.settings.dim**0.5  # gives a unit vector's entries the size that layers expect
-        x = self._dropout(vectors.index_select(0, batch.nodes))
-        if terms := self._graph_terms(x, vectors, batch):
+        x = self._dropout(vectors.index_select(0, batch.nodes), noise)
+        if terms := self._graph_terms(x, vectors, batch, noise):
             x = x + self._aggregate([g * term for g, term in zip(self.gains, terms, strict=False)])
         places = batch.from_end.clamp(max=POSITIONS - 1)
         y = x.index_select(0, batch.clicks) + self.positions.index_select(0, places)
         if self.settings.attention:
             o = self.attention(y * spread, batch.from_start, batch.longest)
-            y = y.add(self.output(round_rows(o))[: len(y)], alpha=1 / spread)
+            y = y.add(self.output(o), alpha=1 / spread)
 
         last = y.index_select(0, batch.last_clicks)
         query = self.query(last * spread).float().index_select(0, batch.samples)

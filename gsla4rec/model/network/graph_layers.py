@@ -1,10 +1,11 @@
 """Item representations from the session graph and the neighbour global graph."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from gsla4rec.model.device import round_rows
 from gsla4rec.model.network.batch import Batch
 
 LEAKY_SLOPE = 0.2
@@ -28,26 +29,22 @@ class SessionGraphAttention(nn.Module):
     def forward(self, h: Tensor, edges: Tensor) -> Tensor:
         """h [N, d] and edges [2, E] to [N, d]."""
         # rᵀW is folded first, so that a node costs eight dot products and no matrix product.
-        folded = torch.einsum("alsd,asde->alse", self.relations, self.matrices)
-        terms = (round_rows(h) @ folded.flatten(0, 2).T)[: len(h)].float().unflatten(1, (2, 2, 2))
-        own = F.leaky_relu(terms[:, :, 1].sum(2), LEAKY_SLOPE).flatten()  # [N × direction]
-        as_i, as_j = terms[:, :, 0, 0].flatten(), terms[:, :, 0, 1].flatten()
+        folded = (self.relations[..., None] * self.matrices[:, None]).sum(3).permute(1, 2, 0, 3)
+        # Each of the four terms is [direction × N].
+        as_i, as_j, own_i, own_j = F.linear(h, folded.flatten(0, 2)).T.reshape(4, -1).float()
+        own = F.leaky_relu(own_i + own_j, LEAKY_SLOPE)
 
-        i, j = edges.flip(0), edges  # [direction, E]
-        direction = torch.arange(2, device=h.device)[:, None]
-        group, source = (2 * i + direction).flatten(), (2 * j + direction).flatten()
-        across = F.leaky_relu(
-            as_i.index_select(0, group) + as_j.index_select(0, source), LEAKY_SLOPE
-        )
-        scores = torch.where(group == source, own.index_select(0, group), across)
+        i, j = edges.flip(0).view(-1), edges.view(-1)  # [direction × E]
+        group, source = i.clone(), j.clone()
+        group[edges.shape[1] :], source[edges.shape[1] :] = edges + len(h)
+        across = as_i.index_select(0, group) + as_j.index_select(0, source)
+        scores = torch.where(i == j, own.index_select(0, group), F.leaky_relu(across, LEAKY_SLOPE))
 
         peak = own.detach().scatter_reduce(0, group, scores.detach(), "amax")
-        own, scores = (own - peak).exp(), (scores - peak[group]).exp()
+        own, scores = (own - peak).exp(), (scores - peak.index_select(0, group)).exp()
         total = own.index_add(0, group, scores)
-        messages = (scores / total.index_select(0, group))[:, None] * h.index_select(0, j.flatten())
-        return ((own / total).view(-1, 2).sum(1, keepdim=True) * h).index_add_(
-            0, i.flatten(), messages
-        )
+        messages = (scores / total.index_select(0, group))[:, None] * h.index_select(0, j)
+        return ((own / total).view(2, -1, 1).sum(0) * h).index_add_(0, i, messages)
 
 
 class NeighborGraphNetwork(nn.Module):
@@ -67,7 +64,26 @@ class NeighborGraphNetwork(nn.Module):
         """h [N, d], the nodes' rows of `embeddings`, to [N, d]."""
         adjacent, states = batch.adjacent, embeddings
         for _ in range(self.hops):
-            mean = F.embedding_bag(adjacent, states, batch.adjacent_offsets, mode="mean")
-            h = self.cell(self.message(round_rows(mean)), round_rows(h))[: len(h)].float()
+            mean = _MeanOfRows.apply(states, adjacent, batch.adjacent_offsets)
+            h = self.cell(self.message(mean), h).float()
             adjacent, states = batch.adjacent_nodes, h
         return h
+
+
+class _MeanOfRows(torch.autograd.Function):
+    """`embedding_bag`, whose own backward pass sorts the rows and then adds them one by one."""
+
+    @staticmethod
+    def forward(ctx: Any, table: Tensor, rows: Tensor, offsets: Tensor) -> Tensor:
+        sizes = offsets.diff()
+        shares = sizes.clamp(min=1).reciprocal()[:, None]
+        ctx.saved = rows, sizes, shares, table.shape
+        sums = F.embedding_bag(rows, table.detach(), offsets, mode="sum", include_last_offset=True)
+        return sums.mul_(shares)
+
+    @staticmethod
+    def backward(ctx: Any, for_means: Tensor) -> tuple[Tensor, None, None]:
+        rows, sizes, shares, shape = ctx.saved
+        bags = torch.repeat_interleave(sizes, output_size=len(rows))
+        for_rows = (for_means * shares).index_select(0, bags)
+        return for_rows.new_zeros(shape).index_add_(0, rows, for_rows), None, None

@@ -1,10 +1,14 @@
 """Gated-slot linear attention over packed clicks, and the paper's two ablations of it."""
 
+import math
+from functools import cache
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from gsla4rec.model.device import round_rows
+from gsla4rec.model.device import lowered
 
 DAMPING = 8  # τ
 CHUNK = 16
@@ -30,79 +34,115 @@ class SlotAttention(nn.Module):
 
     def forward(self, x: Tensor, from_start: Tensor, longest: int) -> Tensor:
         """x [T, d] to o [T, d]. A sample starts where `from_start` [T] is 0."""
-        chunks, first = _chunked(x), _chunked(from_start[:, None]) == 0
+        chunks, from_start = _chunked(lowered(x)), _chunked(from_start[:, None])
         # Three products, since slices of one would be copied for each batched product below.
         q, k, v = (F.silu(F.linear(chunks, weight)) for weight in self.qkv.weight.chunk(3))
         gates = self.gate(chunks).float()
         if self.forget_gate:
             log_a = F.logsigmoid(gates) / DAMPING
-        elif not self.slots:
+            write = -torch.expm1(log_a)
+        elif self.slots:
+            log_a, write = _cumulative_softmax_gates(gates, from_start == 0, longest)
+        else:
             log_a = torch.zeros_like(gates)
-        else:
-            log_a = _cumulative_softmax_decay(gates, first, longest)
-        log_a, write = log_a.masked_fill(first, -torch.inf), -torch.expm1(log_a)
         if self.slots:
-            memory = _Memory(log_a, write, longest)
-            o = memory.read(memory.match(q, k).softmax(-1), v)
+            memory = _Memory(log_a, write, from_start, longest)
+            keys, values = memory.carried(k, v)
+            o = memory.read(memory.match(q, k, keys).softmax(1), v, values)
         else:
-            o = _Memory(log_a, k, longest).read(q, v)
-        return o.flatten(0, 1)[: len(x)]
+            memory = _Memory(log_a, k, from_start, longest)
+            o = memory.read(q.mT, v, *memory.carried(v))
+        o = o.flatten(0, 1)
+        return o[: len(x)] if len(o) > len(x) else o
 
 
 class _Memory:
     """The recurrence M_t = diag(a_t) M_{t−1} + write_t y_tᵀ, without ever forming each M_t.
 
-    The clicks are cut into n chunks of C, regardless of samples: a_t = 0 at a sample's first click
-    parts it from the one before. Inside a chunk the sum over earlier clicks is a matrix product,
-    and only the state at each chunk's end is carried on, so the cost is linear in T.
+    The clicks are cut into n chunks of C, regardless of samples. Inside a chunk the sum over a
+    sample's earlier clicks is a matrix product, and only the state at each chunk's end is carried
+    on, so the cost is linear in T.
     """
 
-    def __init__(self, log_a: Tensor, write: Tensor, longest: int) -> None:
-        """log_a and write are [n, C, m]."""
-        causal = torch.ones(CHUNK, CHUNK, device=log_a.device).tril()
-        log_a, write = log_a.mT, write.mT
-        # Masking before the sum, not subtracting sums after it, is exact with −inf among them.
-        spans = torch.where(causal.tril(-1).bool(), log_a[..., None], 0).cumsum(2)
-        self.weights = spans.exp() * causal * write[:, :, None]  # [n, m, t, s]: y_s's part in M_t
-        self.kept = log_a.cumsum(2).exp()  # [n, m, t]: the carried state's part in M_t
-        self.chunks_spanned = (longest - 1) // CHUNK + 1
+    def __init__(self, log_a: Tensor, write: Tensor, from_start: Tensor, longest: int) -> None:
+        """log_a and write are [n, C, m], and from_start [n, C, 1]."""
+        n_chunks, size, _ = log_a.shape
+        back = _clicks_back(size, log_a.device)
+        unseen = (from_start - back).clamp_(max=0).mul_(1e30)  # later, or of an earlier sample
+        decay = log_a.mT.cumsum(2) / math.log(2)  # exp2 is several times quicker than exp
+        spans = (decay[..., None] - decay[:, :, None]).add_(unseen[:, None])
+        # [n, m, t, s]: y_s's part in M_t
+        self.weights = spans.exp2_() * write.mT.contiguous()[:, :, None]
+        self.reach = min(math.ceil((longest - 1) / size), n_chunks - 1)  # in earlier chunks
+        if self.reach:  # [n, m, t]: the carried state's part in M_t
+            self.kept = decay.exp2() * (from_start.mT > back[:, 0])
 
-    def match(self, q: Tensor, k: Tensor) -> Tensor:
-        """K_t q_t, [n, C, m]."""
-        inside = (self.weights * (q @ k.mT)[:, None]).sum(3)
-        return (inside + self.kept * (self._carried(k) @ q.mT)).mT
+    def carried(self, *ys: Tensor) -> tuple[Tensor | None, ...]:
+        """Each y's M as each chunk begins, [n, m, d], by a scan that doubles its reach."""
+        if not self.reach:
+            return (None,) * len(ys)
+        last, kept, reach = lowered(self.weights[:, :, -1]), self.kept[:, :, -1:], 1
+        state = torch.stack([last @ y for y in ys])
+        while reach < self.reach:
+            state = torch.addcmul(state, kept, _shifted(state, reach))
+            kept, reach = kept * _shifted(kept, reach), 2 * reach
+        return _shifted(lowered(state), 1).unbind()
 
-    def read(self, p: Tensor, v: Tensor) -> Tensor:
-        """V_tᵀ p_t, [n, C, d]."""
-        inside = (self.weights * p.mT[..., None]).sum(1) @ v
-        return inside + (p * self.kept.mT) @ self._carried(v)
+    def match(self, q: Tensor, k: Tensor, carried: Tensor | None) -> Tensor:
+        """K_t q_t, [n, m, C]."""
+        inside = (self.weights * _RowProducts.apply(q, k)[:, None]).sum(3)
+        if carried is None:
+            return inside
+        return torch.addcmul(inside, self.kept, _RowProducts.apply(carried, q))
 
-    def _carried(self, y: Tensor) -> Tensor:
-        """M as each chunk begins, [n, m, d], by a scan that doubles its reach each round."""
-        state, kept, reach = self.weights[:, :, -1] @ y, self.kept[:, :, -1:], 1
-        while reach < self.chunks_spanned:
-            state, kept = state + kept * _shifted(state, reach), kept * _shifted(kept, reach)
-            reach *= 2
-        return _shifted(state, 1)
+    def read(self, p: Tensor, v: Tensor, carried: Tensor | None) -> Tensor:
+        """V_tᵀ p_t, [n, C, d], for p [n, m, C]."""
+        inside = torch.bmm((self.weights * p[..., None]).sum(1), v)
+        return inside if carried is None else inside + torch.bmm((p * self.kept).mT, carried)
 
 
-def _cumulative_softmax_decay(gates: Tensor, first: Tensor, longest: int) -> Tensor:
-    """log a_t for a_t = Z_{t−1} / Z_t, where Z_t sums exp(gate) over the sample so far.
+class _RowProducts(torch.autograd.Function):
+    """`a @ b.mT` in float32. Autograd would hand b its gradient transposed, slow to use."""
+
+    @staticmethod
+    def forward(ctx: Any, a: Tensor, b: Tensor) -> Tensor:
+        ctx.save_for_backward(a, b)
+        return torch.bmm(a, b.mT).float()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        a, b = ctx.saved_tensors
+        gradient = gradient.to(a.dtype)
+        return torch.bmm(gradient, b), torch.bmm(gradient.mT, a)
+
+
+def _cumulative_softmax_gates(gates: Tensor, first: Tensor, longest: int) -> tuple[Tensor, Tensor]:
+    """log a_t and 1 − a_t for a_t = Z_{t−1} / Z_t, where Z_t sums exp(gate) over the sample so far.
 
     That gate leaves y_s with the weight exp(gate_s) / Z_t: the cumulative softmax.
     """
-    log_z, whole, reach = gates.flatten(0, 1), first.flatten(0, 1), 1
-    while reach < longest:
+    log_z, whole, reach = gates.view(-1, 1, gates.shape[2]), first.view(-1, 1, 1), 1
+    while reach < min(longest, len(log_z)):
         log_z = torch.where(whole, log_z, torch.logaddexp(log_z, _shifted(log_z, reach)))
         whole, reach = whole | _shifted(whole, reach), reach * 2
-    before = _shifted(log_z, 1).view_as(gates)
-    return F.logsigmoid(before - gates).masked_fill(first, -torch.inf)
+    odds = _shifted(log_z, 1).view_as(gates) - gates
+    return F.logsigmoid(odds).masked_fill(first, 0), torch.sigmoid(-odds).masked_fill(first, 1)
+
+
+@cache
+def _clicks_back(size: int, device: torch.device) -> Tensor:
+    """[t, s]: t − s, or infinity where s comes later."""
+    places = torch.arange(size, device=device).float()
+    return torch.where(places[:, None] < places, torch.inf, places[:, None] - places)
 
 
 def _chunked(rows: Tensor) -> Tensor:
-    return round_rows(rows, CHUNK).unflatten(0, (-1, CHUNK))
+    if len(rows) <= CHUNK:
+        return rows[None]
+    spare = -len(rows) % CHUNK
+    return (F.pad(rows, (0, 0, 0, spare)) if spare else rows).unflatten(0, (-1, CHUNK))
 
 
-def _shifted(rows: Tensor, by: int) -> Tensor:
-    """Row i becomes row i + by, with zeros in front."""
-    return torch.cat([torch.zeros_like(rows[:by]), rows[:-by]])
+def _shifted(matrices: Tensor, by: int) -> Tensor:
+    """Matrix i becomes matrix i + by, with zeros in front."""
+    return F.pad(matrices, (0, 0, 0, 0, by, -by))

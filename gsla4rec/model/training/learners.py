@@ -2,10 +2,18 @@
 
 Both run the network on just the item rows that a batch touches. They differ in which items
 compete with the target, and in how the item table is updated.
+
+Every rank plans the same step from the whole batch, and takes its own share of the samples. So the
+ranks touch the same rows, and need only add up their gradients for them.
 """
 
+import math
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial, reduce
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,39 +22,68 @@ from torch import Tensor
 
 from gsla4rec.model.device import autocast
 from gsla4rec.model.network.architectures import Network
-from gsla4rec.model.network.batch import Batch
+from gsla4rec.model.network.batch import GRAPH_COLUMNS, Batch
+from gsla4rec.model.training.team import Team
 from gsla4rec.model.weights import named, under
+from gsla4rec.ragged import Ragged
 from gsla4rec.settings.training import Train
+
+COLUMNS = (*GRAPH_COLUMNS, "target")
+# A step is many small operations, which two cores run faster each on a piece of its own than both
+# on the whole. The pieces do not depend on the cores, so that the model does not either.
+CPU_PIECE_SAMPLES = 512
+
+Map = Callable[..., Iterable[Any]]
+
+
+class Piece(NamedTuple):
+    """Some of a step's samples."""
+
+    batch: Batch  # padded; its items are places in the step's `rows`
+    labels: Tensor  # [B] each target's place among the competitors
+    seed: int  # of its dropout
 
 
 class Step(NamedTuple):
-    batch: Batch  # its items are places in `rows`
+    pieces: list[Piece]  # this rank's
+    n_samples: int  # of all ranks
     rows: Tensor  # the item ids touched
-    labels: Tensor  # [B] each target's place among the competitors
     competitors: Tensor  # places in `rows`; empty when every item competes
     corrections: Tensor  # added to the competitors' logits
 
 
 class Learner(ABC):
-    def __init__(self, network: Network, settings: Train, precision: torch.dtype) -> None:
-        self.network, self.settings, self.precision = network, settings, precision
+    def __init__(
+        self, network: Network, settings: Train, precision: torch.dtype, team: Team
+    ) -> None:
+        self.network, self.settings, self.precision, self.team = network, settings, precision, team
+        self.layers = [tensor for tensor in network.parameters() if tensor is not network.items]
         self.optimizer = torch.optim.Adam(
             network.parameters(), settings.learning_rate, weight_decay=settings.l2, fused=True
         )
         self.item_state: dict[str, Tensor] = {}
-        self.logits = network.items.new_empty(0, dtype=precision)  # reused, to spare page faults
+        # By piece, and reused to spare page faults.
+        self.logits = defaultdict[int, Tensor](lambda: network.items.new_empty(0, dtype=precision))
 
     def expect(self, clicks: np.ndarray) -> None:
         """Take each item's clicks in the samples to come."""
         self.known, self.shares = np.flatnonzero(clicks), clicks / clicks.sum()
+
+    def count_pieces(self, n_samples: int) -> int:
+        """On each rank."""
+        share = n_samples / self.team.size
+        return math.ceil(share / CPU_PIECE_SAMPLES) if self.network.items.is_cpu else 1
 
     @abstractmethod
     def plan(self, shard: pa.Table, random: np.random.Generator) -> Step:
         """The part of a step that needs no weights, so that it can be done ahead."""
 
     @abstractmethod
-    def learn(self, step: Step, pace: float) -> Tensor:
-        """Take a step at `pace` times the learning rates, and return the batch's mean loss."""
+    def learn(self, step: Step, pace: float, spread: Map = map) -> Tensor:
+        """Take a step at `pace` times the learning rates, and return the batch's mean loss.
+
+        `spread` maps a function over the pieces.
+        """
 
     def state(self) -> dict[str, Tensor]:
         """All that training has changed."""
@@ -67,45 +104,82 @@ class Learner(ABC):
         for name, value in under("items", state).items():
             self.item_state[name].copy_(value)
 
-    def _touch(self, shard: pa.Table, competitors: np.ndarray) -> tuple[Batch, Tensor, Tensor]:
-        """The batch over its touched rows, those rows, and the competitors' places in them."""
-        batch = Batch.from_arrow(shard, self.network.hops)
-        items = (batch.nodes.numpy(), batch.adjacent.numpy(), competitors)
+    def _step(
+        self,
+        shard: pa.Table,
+        labels: np.ndarray,
+        competitors: np.ndarray,
+        corrections: np.ndarray,
+        random: np.random.Generator,
+    ) -> Step:
         touched = np.zeros(len(self.network.items), bool)
-        touched[np.concatenate(items)] = True
+        touched[Ragged.from_arrow(shard["adjacent"]).values] = True  # a node is next to itself
+        touched[competitors] = True
         rows = np.flatnonzero(touched)
         place = np.empty(len(touched), np.int64)
         place[rows] = np.arange(len(rows))
-        nodes, adjacent, places = (torch.from_numpy(place[ids]) for ids in items)
-        return batch._replace(nodes=nodes, adjacent=adjacent), torch.from_numpy(rows), places
 
-    def _backward(self, step: Step, vectors: Tensor, competitors: Tensor) -> tuple[Tensor, Tensor]:
-        """Cross-entropy (Eq. 25) and its gradient for `competitors`; the rest goes to `.grad`.
+        def places(items: Tensor | np.ndarray) -> Tensor:
+            return torch.from_numpy(place[np.asarray(items)])
 
-        The gradient of the logits is softmax − one-hot. Writing that out spares autograd's
-        several passes over the largest tensor of the step.
+        def piece(start: int, end: int) -> Piece:
+            batch = Batch.from_arrow(shard[start:end], self.network.hops)
+            batch = batch._replace(nodes=places(batch.nodes), adjacent=places(batch.adjacent))
+            return Piece(batch.padded(), torch.from_numpy(labels[start:end]), seed + start)
+
+        seed, each = int(random.integers(2**62)), self.count_pieces(len(shard))
+        cuts = np.arange(self.team.rank * each, (self.team.rank + 1) * each + 1)
+        bounds = pairwise((cuts * len(shard) // (self.team.size * each)).tolist())
+        pieces = [piece(start, end) for start, end in bounds if start < end]
+        tensors = torch.from_numpy(rows), places(competitors), torch.from_numpy(corrections)
+        return Step(pieces, len(shard), *tensors)
+
+    def _backward(
+        self, step: Step, vectors: Tensor, competitors: Tensor, spread: Map
+    ) -> list[Tensor]:
+        """This rank's part of the loss and of its gradients for competitors, vectors and layers."""
+        if not step.pieces:  # an epoch's last batch may have fewer samples than there are ranks
+            return [
+                vectors.new_zeros(()),
+                *map(torch.zeros_like, (competitors, vectors, *self.layers)),
+            ]
+        work = partial(self._backward_piece, step, vectors.detach().requires_grad_(), competitors)
+        by_piece = spread(work, range(len(step.pieces)))
+        return [reduce(torch.add, terms) for terms in zip(*by_piece, strict=True)]
+
+    def _backward_piece(self, step: Step, vectors: Tensor, h: Tensor, at: int) -> list[Tensor]:
+        """Cross-entropy (Eq. 25), whose gradient for the logits is softmax − one-hot.
+
+        Writing that out spares autograd's several passes over the largest tensor of the step.
         """
-        self.optimizer.zero_grad()
-        with autocast(vectors.device, self.precision):
-            sessions = self.network(step.batch, vectors)
+        batch, labels, seed = step.pieces[at]
+        with autocast(h.device, self.precision):
+            sessions = self.network(batch, vectors, torch.Generator(h.device).manual_seed(seed))[
+                :-1
+            ]
         with torch.no_grad():
-            s, h = sessions.to(self.precision), competitors.to(self.precision)
+            s = sessions.to(self.precision)
             # Indexed, because in bfloat16 `scatter_` copies the whole tensor to float32 and back.
-            targets = torch.arange(len(s), device=s.device), step.labels
-            logits = self.logits.resize_(len(s), len(h))
+            targets = torch.arange(len(s), device=s.device), labels
+            logits = self.logits[at].resize_(len(s), len(h))
             if len(corrections := step.corrections.to(self.precision)):
                 torch.addmm(corrections, s, h.T, out=logits)
-                logits[targets] -= corrections[step.labels]  # a target always competes
+                logits[targets] -= corrections[labels]  # a target always competes
             else:
                 torch.mm(s, h.T, out=logits)
             errors = torch.softmax(logits, 1, out=logits)
             chances = errors[targets]
             errors[targets] = chances - 1
-            for_sessions, for_competitors = (errors @ h) / len(s), errors.T @ (s / len(s))
-        sessions.backward(for_sessions.to(sessions.dtype))
-        return -(chances.float() + 1e-30).log().mean(), for_competitors
+            loss = (chances.float() + 1e-30).log().sum() / -step.n_samples
+            for_sessions = (errors @ h).to(sessions.dtype) / step.n_samples
+            for_competitors = errors.T @ (s / step.n_samples)
+        inputs = [vectors, *self.layers]
+        rest = torch.autograd.grad(sessions, inputs, for_sessions, materialize_grads=True)
+        return [loss, for_competitors, *rest]
 
-    def _adam_step(self, pace: float) -> None:
+    def _adam_step(self, for_layers: Sequence[Tensor], pace: float) -> None:
+        for layer, gradient in zip(self.layers, for_layers, strict=True):
+            layer.grad = gradient.contiguous()
         self.optimizer.param_groups[0]["lr"] = pace * self.settings.learning_rate
         self.optimizer.step()
 
@@ -113,30 +187,32 @@ class Learner(ABC):
 class FullSoftmax(Learner):
     """Every item competes, and Adam updates the whole table."""
 
-    def __init__(self, network: Network, settings: Train, precision: torch.dtype) -> None:
-        super().__init__(network, settings, precision)
+    def __init__(
+        self, network: Network, settings: Train, precision: torch.dtype, team: Team
+    ) -> None:
+        super().__init__(network, settings, precision, team)
         # Allocating tables of this size at every step would cost more than filling them.
         self.gradient = torch.empty_like(network.items)
         self.competitors = torch.empty_like(network.items[1:], dtype=precision)
 
     def plan(self, shard: pa.Table, random: np.random.Generator) -> Step:
-        batch, rows, nothing = self._touch(shard, np.empty(0, np.int64))
-        labels = torch.from_numpy(shard["target"].to_numpy().astype(np.int64) - 1)
-        return Step(batch, rows, labels, nothing, nothing)
+        labels = shard["target"].to_numpy().astype(np.int64) - 1
+        return self._step(shard, labels, np.empty(0, np.int64), np.empty(0, np.float32), random)
 
-    def learn(self, step: Step, pace: float) -> Tensor:
+    def learn(self, step: Step, pace: float, spread: Map = map) -> Tensor:
         table, gradient = self.network.item_vectors(), self.gradient
-        vectors = table.detach().index_select(0, step.rows).requires_grad_()
+        vectors = table.detach().index_select(0, step.rows)
         competitors = self.competitors.copy_(table.detach()[1:])
-        loss, for_competitors = self._backward(step, vectors, competitors)
-        gradient[0], gradient[1:] = 0, for_competitors
-        assert vectors.grad is not None
-        gradient.index_add_(0, step.rows, vectors.grad)
-        if table.is_leaf:
-            table.grad = gradient
-        else:
-            table.backward(gradient)
-        self._adam_step(pace)
+        loss, gradient[1:], for_vectors, *for_layers = self._backward(
+            step, vectors, competitors, spread
+        )
+        gradient[0].zero_()
+        gradient.index_add_(0, step.rows, for_vectors)
+        loss, gradient, *for_layers = self.team.total([loss, gradient, *for_layers])
+        if not table.is_leaf:
+            (gradient,) = torch.autograd.grad(table, self.network.items, gradient)
+        self.network.items.grad = gradient
+        self._adam_step(for_layers, pace)
         return loss
 
 
@@ -147,8 +223,10 @@ class SampledSoftmax(Learner):
     Adagrad with one accumulator each, so the optimiser holds no second copy of the table.
     """
 
-    def __init__(self, network: Network, settings: Train, precision: torch.dtype) -> None:
-        super().__init__(network, settings, precision)
+    def __init__(
+        self, network: Network, settings: Train, precision: torch.dtype, team: Team
+    ) -> None:
+        super().__init__(network, settings, precision, team)
         self.item_state["squares"] = torch.zeros_like(network.items[:, 0])
 
     def plan(self, shard: pa.Table, random: np.random.Generator) -> Step:
@@ -159,28 +237,25 @@ class SampledSoftmax(Learner):
         competitors = np.concatenate([targets, drawn])
         passed_over = 1 - len(drawn) / max(len(self.known) - len(targets), 1)
         chance = 1 - (1 - self.shares[competitors]) ** len(shard) * passed_over
-        batch, rows, places = self._touch(shard, competitors)
-        corrections = torch.from_numpy(-np.log(chance, dtype=np.float32))
-        return Step(batch, rows, torch.from_numpy(labels), places, corrections)
+        return self._step(shard, labels, competitors, -np.log(chance, dtype=np.float32), random)
 
-    def learn(self, step: Step, pace: float) -> Tensor:
+    def learn(self, step: Step, pace: float, spread: Map = map) -> Tensor:
         table, squares = self.network.items.detach(), self.item_state["squares"]
         rows = table.index_select(0, step.rows)
-        vectors = self.network.item_vectors(rows).detach()
-        competitors = vectors.index_select(0, step.competitors)
-        loss, for_competitors = self._backward(step, vectors.requires_grad_(), competitors)
-        self._adam_step(pace)
-        with torch.no_grad():
-            assert vectors.grad is not None
-            gradient = vectors.grad.index_add_(0, step.competitors, for_competitors.float())
-            if self.network.unit_items:  # only a turn changes a unit vector
-                gradient.addcmul_(
-                    vectors, torch.linalg.vecdot(gradient, vectors)[:, None], value=-1
-                )
-            if self.settings.l2:
-                gradient.add_(rows, alpha=self.settings.l2)
-            squares.index_add_(0, step.rows, gradient.norm(dim=1).square() / table.shape[1])
-            sizes = (squares[step.rows] + 1e-20).rsqrt()[:, None]
-            rows.addcmul_(gradient, sizes, value=-pace * self.settings.item_learning_rate)
-            table.index_copy_(0, step.rows, rows)
+        vectors = self.network.item_vectors(rows)
+        competitors = vectors.index_select(0, step.competitors).to(self.precision)
+        loss, for_competitors, gradient, *for_layers = self._backward(
+            step, vectors, competitors, spread
+        )
+        gradient.index_add_(0, step.competitors, for_competitors.float())
+        loss, gradient, *for_layers = self.team.total([loss, gradient, *for_layers])
+        self._adam_step(for_layers, pace)
+
+        if self.network.unit_items:  # only a turn changes a unit vector
+            gradient.addcmul_(vectors, torch.linalg.vecdot(gradient, vectors)[:, None], value=-1)
+        if self.settings.l2:
+            gradient.add_(rows, alpha=self.settings.l2)
+        squares.index_add_(0, step.rows, gradient.norm(dim=1).square() / table.shape[1])
+        sizes = (squares[step.rows] + 1e-20).rsqrt() * (-pace * self.settings.item_learning_rate)
+        table.index_add_(0, step.rows, gradient.mul_(sizes[:, None]))
         return loss

@@ -4,7 +4,9 @@ import hashlib
 import json
 import math
 import os
+from contextlib import nullcontext
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,13 +16,14 @@ from gsla4rec.errors import InputError
 from gsla4rec.model.device import borrowed_torch, choose_device
 from gsla4rec.model.run import SAMPLE_SECTIONS, Run, describe_data
 from gsla4rec.model.training.run_folder import open_run_folder
+from gsla4rec.model.training.team import Team, join_team
 from gsla4rec.model.training.trainer import Trainer
 from gsla4rec.progress import log
 from gsla4rec.settings import TRAINING_SECTIONS, Overrides, Settings, flatten, is_training_key
 from gsla4rec.settings.presets import preset_values
 from gsla4rec.settings.training import Train
 
-TRAINER_VERSION = 1  # raised when the same data and settings would give another model
+TRAINER_VERSION = 2  # raised when the same data and settings would give another model
 
 
 def train(
@@ -35,17 +38,42 @@ def train(
     """Train on a prepared folder and write the run to `out`.
 
     The same call resumes a training that was stopped, and returns at once if it has finished.
+    Under torchrun the ranks share the work. Rank 0 writes the run, and the others wait for it.
     """
     where = choose_device(device)
-    artifacts = data if isinstance(data, Artifacts) else Artifacts.load(data)
+    with (
+        join_team(where) as team,
+        borrowed_torch(threads),
+        torch.random.fork_rng([where] if where.type == "cuda" else []),
+    ):
+        artifacts = data if isinstance(data, Artifacts) else Artifacts.load(data)
+        run = _train(artifacts, out, preset, flatten(settings or {}), where, team)
+        root, record = team.hear(run and (str(run.root), run.record))
+        return run or Run(Path(root), record)
+
+
+def _train(
+    artifacts: Artifacts,
+    out: str | os.PathLike[str],
+    preset: str | None,
+    settings: dict[str, Any],
+    device: torch.device,
+    team: Team,
+) -> Run | None:
+    """The run, for the leader."""
     preset = preset or artifacts.manifest["preset"]
-    resolved = _resolve(artifacts, preset, flatten(settings or {}))
+    resolved = _resolve(artifacts, preset, settings)
     sections = {
         name: asdict(getattr(resolved, name)) for name in SAMPLE_SECTIONS + TRAINING_SECTIONS
     }
     inputs = _inputs(artifacts)
     material = [TRAINER_VERSION, sections, [part.checksum for part in inputs]]
     key = hashlib.sha256(json.dumps(material).encode()).hexdigest()
+    if team.hear(key) != key:
+        raise InputError(
+            f"Rank {team.rank} has other data or settings than rank 0. "
+            "Give every host the same prepared folder and the same command."
+        )
 
     # Serving repeats the first, and warns of the second.
     prepared = artifacts.manifest["settings"]
@@ -54,17 +82,23 @@ def train(
         "where": prepared["source"]["where"],
     }
 
-    with (
-        open_run_folder(out, key) as folder,
-        borrowed_torch(threads),
-        torch.random.fork_rng([where] if where.type == "cuda" else []),
-    ):
-        if run := folder.finished():
+    with open_run_folder(out, key) if team.is_leader else nullcontext() as folder:
+        run = folder and folder.finished()
+        if team.hear(bool(run)):
             log.info("%s already holds this run.", out)
-            return folder.point_at(artifacts, run.record | {"clicks": clicks})
+            return (
+                folder.point_at(artifacts, run.record | {"clicks": clicks})
+                if folder and run
+                else None
+            )
         for part in inputs:
-            part.verify()
-        weights, training = Trainer(artifacts, resolved, where, folder).fit()
+            if part.table != "popularity":  # which is checked as it is read
+                part.verify()
+        trainer = Trainer(artifacts, resolved, device, team, folder)
+        epochs = trainer.run_epochs()
+        if not folder:
+            return None
+        weights, training = trainer.finish(epochs)
         record = {
             "dataset": artifacts.manifest["dataset"],
             "preset": preset,

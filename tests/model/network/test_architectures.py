@@ -39,6 +39,7 @@ def test_a_sample_does_not_depend_on_its_batch(architecture, variant):
     alone = torch.cat([encode(network, [prefix]) for prefix in PREFIXES])
 
     assert_close(encode(network, PREFIXES), alone)
+    assert_close(network(batch_of(PREFIXES).padded(), network.item_vectors())[:-1], alone)
 
 
 @pytest.mark.parametrize("architecture", ["paper", "residual"])
@@ -70,7 +71,7 @@ def test_the_preset_has_the_papers_batch_size_and_dropout(dataset, expected):
 
 @pytest.mark.parametrize("rate", [0, 0.3])
 def test_dropout_drops_its_share_and_keeps_the_mean(rate):
-    dropped = network_of(dropout=rate).train()._dropout(torch.ones(999, 101))
+    dropped = network_of(dropout=rate)._dropout(torch.ones(999, 101), torch.Generator())
 
     assert (dropped == 0).float().mean().item() == pytest.approx(rate, abs=0.005)
     assert dropped.mean().item() == pytest.approx(1, abs=0.01)

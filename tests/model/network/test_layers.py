@@ -20,7 +20,17 @@ def randomized(layer):
     torch.manual_seed(0)
     for parameter in layer.parameters():
         torch.nn.init.normal_(parameter, std=0.7)
-    return layer, torch.randn(N_ITEMS + 1, DIM)
+    return layer, torch.randn(N_ITEMS + 1, DIM, requires_grad=True)
+
+
+def assert_same(layer, h, found, expected_rows, tolerance=1e-5):
+    """In value, and in the gradient for the input and for every weight."""
+    outputs, inputs = (found, torch.stack(expected_rows)), [h, *layer.parameters()]
+    assert_close(*outputs, rtol=tolerance, atol=tolerance)
+    gradients = (
+        torch.autograd.grad(o.square().mean(), inputs, materialize_grads=True) for o in outputs
+    )
+    assert_close(*gradients, rtol=10 * tolerance, atol=10 * tolerance)
 
 
 def attend(layer, h, prefix, i):
@@ -49,7 +59,7 @@ def test_session_graph_attention():
 
     expected = [attend(layer, h, prefix, item) for prefix in PREFIXES for item in prefix]
 
-    assert_close(layer(h[batch.nodes], batch.edges)[batch.clicks], torch.stack(expected))
+    assert_same(layer, h, layer(h[batch.nodes], batch.edges)[batch.clicks], expected)
 
 
 @pytest.mark.parametrize("hops", [1, 2, 3])
@@ -68,7 +78,7 @@ def test_neighbor_graph_network(hops):
             state = {i: layer.cell(layer.message(means[i]), state[i]) for i in graph}
         expected += [state[item] for item in prefix]
 
-    assert_close(layer(h[batch.nodes], h, batch)[batch.clicks], torch.stack(expected))
+    assert_same(layer, h, layer(h[batch.nodes], h, batch)[batch.clicks], expected)
 
 
 def recur(layer, x):
@@ -91,13 +101,15 @@ def recur(layer, x):
 
 @pytest.mark.parametrize("forget_gate", [True, False])
 @pytest.mark.parametrize("slots", [0, 1, 3])
-def test_slot_attention_and_its_gradient(slots, forget_gate):
+@pytest.mark.parametrize(
+    "prefixes",
+    [PREFIXES, [[5]], PREFIXES[:3], random_clicks([15, 17]), random_clicks([15, 18, 14, 34])],
+    ids=["mixed", "one click", "one chunk", "two chunks", "just into another chunk"],
+)
+def test_slot_attention(slots, forget_gate, prefixes):
     layer, h = randomized(SlotAttention(DIM, slots, forget_gate))
-    batch, h = batch_of(PREFIXES), h.requires_grad_()
+    batch = batch_of(prefixes)
 
-    found = layer(h[batch.clicked], batch.from_start, batch.longest)
-    expected = torch.stack([o for prefix in PREFIXES for o in recur(layer, h[prefix])])
+    expected = [o for prefix in prefixes for o in recur(layer, h[prefix])]
 
-    assert_close(found, expected, rtol=1e-4, atol=1e-4)
-    gradients = (torch.autograd.grad(o.square().mean(), h) for o in (found, expected))
-    assert_close(*gradients, rtol=1e-3, atol=1e-3)
+    assert_same(layer, h, layer(h[batch.clicked], batch.from_start, batch.longest), expected, 1e-4)

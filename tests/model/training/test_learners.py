@@ -9,11 +9,18 @@ from torch.testing import assert_close
 
 from gsla4rec.model.network.architectures import build_network
 from gsla4rec.model.network.batch import Batch
+from gsla4rec.model.training import learners
 from gsla4rec.model.training.learners import FullSoftmax, SampledSoftmax
+from gsla4rec.model.training.team import Team
 from gsla4rec.settings.training import Model, Train
 from tests.helpers import N_ITEMS, shard_of
 
 TARGETS = [3, 1, 3]
+
+
+@pytest.fixture(autouse=True, params=[2, 3], ids=["two pieces", "whole"])
+def piece_samples(request, monkeypatch):
+    monkeypatch.setattr(learners, "CPU_PIECE_SAMPLES", request.param)
 
 
 def step_beside_autograd(kind, architecture, **keys):
@@ -22,7 +29,7 @@ def step_beside_autograd(kind, architecture, **keys):
     network = build_network(Model(architecture, dim=8, dropout=0), N_ITEMS, hops=1)
     twin = copy.deepcopy(network)
     shard = shard_of([[1, 2, 1], [4], [2, 5]]).append_column("target", pa.array(TARGETS))
-    learner = kind(network, Train(**keys), torch.float32)
+    learner = kind(network, Train(**keys), torch.float32, Team())
     learner.expect(np.arange(N_ITEMS + 1.0))
     step = learner.plan(shard, np.random.default_rng(0))
     loss = learner.learn(step, pace=1)

@@ -90,10 +90,10 @@ def test_a_nan_stops_training_and_keeps_the_last_good_checkpoint(
 ):
     unbroken, learn = train(shop_artifacts, tmp_path / "unbroken"), SampledSoftmax.learn
 
-    def spoil_the_second_epoch(learner, step, pace):
+    def spoil_the_second_epoch(learner, *arguments):
         if list(tmp_path.glob("checkpoint-*")):
             learner.network.items.data[1] = torch.nan
-        return learn(learner, step, pace)
+        return learn(learner, *arguments)
 
     with monkeypatch.context() as patch:
         patch.setattr(SampledSoftmax, "learn", spoil_the_second_epoch)
