@@ -33,6 +33,12 @@ class Batch(NamedTuple):
     @classmethod
     def from_arrow(cls, shard: pa.Table, hops: int) -> Self:
         nodes, clicks, degrees, adjacent = (Ragged.from_arrow(shard[n]) for n in GRAPH_COLUMNS)
+        return cls.of(nodes, clicks, degrees, adjacent, hops)
+
+    @classmethod
+    def of(
+        cls, nodes: Ragged, clicks: Ragged, degrees: Ragged, adjacent: Ragged, hops: int
+    ) -> Self:
         samples, places = clicks.rows, np.arange(len(clicks.values))
         walk = clicks.values + nodes.offsets[samples]
         from_start = places - clicks.offsets[samples]

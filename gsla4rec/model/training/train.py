@@ -6,7 +6,6 @@ import math
 import os
 from contextlib import nullcontext
 from dataclasses import asdict, replace
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,13 +14,16 @@ from gsla4rec.artifacts import Artifacts, Part
 from gsla4rec.errors import InputError
 from gsla4rec.model.device import borrowed_torch, choose_device
 from gsla4rec.model.run import SAMPLE_SECTIONS, Run, describe_data
+from gsla4rec.model.stream import READERS
 from gsla4rec.model.training.run_folder import open_run_folder
 from gsla4rec.model.training.team import Team, join_team
 from gsla4rec.model.training.trainer import Trainer
 from gsla4rec.progress import log
+from gsla4rec.remote.urls import locate
 from gsla4rec.settings import TRAINING_SECTIONS, Overrides, Settings, flatten, is_training_key
 from gsla4rec.settings.presets import preset_values
 from gsla4rec.settings.training import Train
+from gsla4rec.threads import map_in_order
 
 TRAINER_VERSION = 2  # raised when the same data and settings would give another model
 
@@ -49,7 +51,7 @@ def train(
         artifacts = data if isinstance(data, Artifacts) else Artifacts.load(data)
         run = _train(artifacts, out, preset, flatten(settings or {}), where, team)
         root, record = team.hear(run and (str(run.root), run.record))
-        return run or Run(Path(root), record)
+        return run or Run(locate(root), record)
 
 
 def _train(
@@ -91,9 +93,9 @@ def _train(
                 if folder and run
                 else None
             )
-        for part in inputs:
-            if part.table != "popularity":  # which is checked as it is read
-                part.verify()
+        # Popularity is checked as it is read.
+        unread = (part for part in inputs if part.table != "popularity")
+        list(map_in_order(Part.verify, unread, READERS))
         trainer = Trainer(artifacts, resolved, device, team, folder)
         epochs = trainer.run_epochs()
         if not folder:

@@ -192,7 +192,7 @@ class Trainer:
 
         @torch.inference_mode()
         def count_places(group: HeldOut) -> Tensor:
-            guess = ranker.guess(send(group.queries, self.device), CUTOFF + 1)
+            guess = ranker.guess(group.queries, CUTOFF + 1)
             places = target_ranks(guess.best, send(group.targets, self.device))
             # NaN if any score is, so that every rank stops.
             return places.bincount(minlength=CUTOFF + 2).cpu() + 0 * guess.log_totals.sum().cpu()
