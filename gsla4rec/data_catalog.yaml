@@ -149,7 +149,7 @@ tables:
       adjacent: For each node in turn, its item and the items next to it in the neighbour graph
 
   evidence:
-    grain: held-out sample and candidate item
+    grain: scored sample and candidate item
     columns:
       session_id: The session that the sample is cut from
       length: The number of clicks before the target

@@ -19,6 +19,7 @@ from gsla4rec.settings.samples import Neighbors
 # A key is (size << 32) | (ID_BITS − session_id). Masking an index with this also tells the
 # compiler that it is not negative, which spares a check.
 ID_BITS = 2**31 - 1
+NO_KEY = 2**62
 
 
 class Found(NamedTuple):
@@ -35,7 +36,7 @@ class Levels(NamedTuple):
     by_overlap: bool  # then every key has size 0
     sizes: np.ndarray  # per session
     tally: np.ndarray  # a session shares `tally − base` items, so raising the base clears them all
-    keys: np.ndarray  # [level, top + 1] the last column takes what falls out
+    keys: np.ndarray  # [level, top + 1] the last column, and the first and last rows, are scratch
     filled: np.ndarray  # keys in each level
     heads: np.ndarray  # per level, the place and score of its best session not yet ranked
     scores: np.ndarray
@@ -100,6 +101,25 @@ def insert(levels: Levels, level: int, key: int) -> bool:
         slot -= 1
     levels.keys[level, slot] = key
     return slot < levels.top
+
+
+@inlined
+def merge(levels: Levels, level: int, new: np.ndarray, n_new: int) -> None:
+    """Insert sorted keys, which have room for one more after them."""
+    n_old, kept, old = levels.filled[level], levels.keys[level], levels.keys[0]
+    total = levels.filled[level] = min(n_old + n_new, levels.top)
+    if not n_old:
+        for at in range(n_new):
+            kept[at] = new[at]
+    elif n_new:
+        for at in range(n_old):
+            old[at] = kept[at]
+        old[n_old] = new[n_new] = NO_KEY
+        taken = 0
+        for at in range(total):
+            mine, theirs = old[taken & ID_BITS], new[(at - taken) & ID_BITS]
+            kept[at] = min(mine, theirs)
+            taken += mine < theirs
 
 
 @inlined

@@ -24,6 +24,7 @@ from gsla4rec.pipeline.samples.search.levels import (
     insert,
     is_repeat,
     key_of,
+    merge,
     rank,
     run_search,
     seek,
@@ -36,7 +37,7 @@ from gsla4rec.settings.samples import Neighbors
 # plus a session's key. Each item is also paired with item 0, which lists all its sessions.
 KEY_BITS = 38
 LARGEST_SIZE = 2 ** (KEY_BITS - 32) - 1
-NO_KEY = 2**KEY_BITS
+PAST_KEYS = 2**KEY_BITS
 
 # The columns of a cursor into one list.
 HEAD, AT, END, TAG = range(4)
@@ -142,7 +143,10 @@ def _search(
                 continue
             size += 1
             span = size, size + end - at - 1 + last_row - row  # the sizes that it will be ranked at
-            _offer_first(pairs, levels, prefixes.values[at], limit, base)
+            item = prefixes.values[at]
+            if levels.by_overlap or 1 / size >= levels.threshold:
+                own = pairs.starts[item], pairs.starts[item + 1], 0
+                _offer_list(pairs, levels, 1, own, limit, base)
             depth = max(depth, 1)
             n_lists = _open_lists(pairs, levels, cursors, prefixes, start, at, limit)
             depth = _offer_shared(pairs, levels, cursors, n_lists, limit, base, depth, span)
@@ -152,19 +156,21 @@ def _search(
 
 
 @inlined
-def _offer_first(pairs: Pairs, levels: Levels, item: int, limit: int, base: int) -> None:
-    """Only an item's first N sessions can enter level 1."""
-    at, end = pairs.starts[item], pairs.starts[item + 1]
-    while at < end and pairs.entries[at] < _last_key(levels, 1):
-        key = pairs.entries[at]
-        session = ~key & ID_BITS
+def _offer_list(
+    pairs: Pairs, levels: Levels, level: int, place: tuple[int, int, int], limit: int, base: int
+) -> None:
+    """Only the first N sessions of a list, from (at, end, tag), can enter a level."""
+    (at, end, tag), new, n_new = place, levels.keys[-1], 0
+    beyond = tag + _last_key(levels, level)
+    while n_new < levels.top and at < end and pairs.entries[at] < beyond:
+        session = ~pairs.entries[at] & ID_BITS
         if session >= limit:  # skip the sessions of this size that come too late
-            at = seek(pairs.entries, at, end, key + session - limit + 1)
+            at = seek(pairs.entries, at, end, pairs.entries[at] + session - limit + 1)
             continue
-        if levels.tally[session] <= base:
-            levels.tally[session] = base + 1
-            insert(levels, 1, key)
-        at += 1
+        new[n_new & ID_BITS], known = pairs.entries[at] - tag, levels.tally[session]
+        levels.tally[session] = max(known, base + level)
+        at, n_new = at + 1, n_new + (known < base + level)
+    merge(levels, level, new, n_new)
 
 
 @inlined
@@ -224,6 +230,10 @@ def _offer_shared(
         if _is_beaten(levels, needed, key, depth, span):
             needed += 1
             continue
+        if n_lists == 1:
+            place = cursors[0, AT], cursors[0, END], cursors[0, TAG]
+            _offer_list(pairs, levels, 2, place, limit, base)
+            return max(depth, 2)
         if not levels.by_overlap and key >> 32 < needed:
             key = key_of(False, needed, 0) - limit + 1
         elif session >= limit:
@@ -250,14 +260,14 @@ def _offer_shared(
 def _move(pairs: Pairs, cursors: np.ndarray, cursor: int, n_lists: int, at: int) -> int:
     """Move a cursor to `at`, and sort it among those after it. Return how many lists are left."""
     end, tag = cursors[cursor, END], cursors[cursor, TAG]
-    head = min(pairs.entries[at] - tag, NO_KEY) if at < end else NO_KEY
+    head = min(pairs.entries[at] - tag, PAST_KEYS) if at < end else PAST_KEYS
     while cursor + 1 < n_lists and cursors[cursor + 1, HEAD] < head:
         for column in range(4):
             cursors[cursor, column] = cursors[cursor + 1, column]
         cursor += 1
     cursors[cursor, HEAD], cursors[cursor, AT] = head, at
     cursors[cursor, END], cursors[cursor, TAG] = end, tag
-    return n_lists - (head == NO_KEY)
+    return n_lists - (head == PAST_KEYS)
 
 
 @inlined
@@ -282,4 +292,4 @@ def _is_beaten(levels: Levels, level: int, key: int, depth: int, span: tuple[int
 @inlined
 def _last_key(levels: Levels, level: int) -> int:
     """What a key must be below to enter a level."""
-    return levels.keys[level, levels.top - 1] if levels.filled[level] == levels.top else NO_KEY
+    return levels.keys[level, levels.top - 1] if levels.filled[level] == levels.top else PAST_KEYS

@@ -22,6 +22,7 @@ from gsla4rec.pipeline.samples.search.levels import (
     insert,
     is_repeat,
     key_of,
+    merge,
     rank,
     run_search,
     seek,
@@ -29,8 +30,6 @@ from gsla4rec.pipeline.samples.search.levels import (
 from gsla4rec.pipeline.samples.shelf import Arrays
 from gsla4rec.ragged import Ragged, offsets_of
 from gsla4rec.settings.samples import Neighbors
-
-NO_KEY = 2**62
 
 # Up to any of these many postings, a walk is quicker than a bitmap.
 WALKED = 800
@@ -54,7 +53,7 @@ class _Matches(NamedTuple):
     hot: np.ndarray  # the first `n_hot` are the bitmaps of the items that were not walked
     risen: np.ndarray  # like the levels' keys, for those that one walk brings
     n_risen: np.ndarray
-    scratch: np.ndarray  # room for the keys of any one item, or of a level
+    scratch: np.ndarray  # room for the keys of any one item
 
 
 def search_by_walking(
@@ -67,7 +66,7 @@ def search_by_walking(
         hot,
         np.empty((n_levels, top + 1), np.int64),
         n_risen,
-        np.empty(max(n_sessions, top) + 1, np.int64),
+        np.empty(n_sessions + 1, np.int64),
     )
     own = keyed_postings(history, settings), matches, WALKED_PER_NEIGHBOR * top
     return run_search(_search, history, prefixes, before, settings, *own)
@@ -149,7 +148,7 @@ def _search(
             else:
                 n_tallied = _walk(index, levels, matches, item, limit, base, n_tallied, n_hot)
                 for level in range(lowest, depth + 2):
-                    _merge_risen(levels, matches, level)
+                    merge(levels, level, matches.risen[level], matches.n_risen[level])
             depth += levels.filled[depth + 1] + matches.n_risen[depth + 1] > 0
             for level in range(depth + 1):
                 matches.n_risen[level] = 0
@@ -200,26 +199,6 @@ def _walk(
         matches.risen[level, matches.n_risen[level] & ID_BITS] = keys[at]
         matches.n_risen[level] += matches.n_risen[level] < levels.top
     return n_tallied
-
-
-@inlined
-def _merge_risen(levels: Levels, matches: _Matches, level: int) -> None:
-    """Merge a level's newly risen keys into it, and keep the lowest."""
-    n_old, n_new = levels.filled[level], matches.n_risen[level]
-    kept, new, old = levels.keys[level], matches.risen[level], matches.scratch
-    total = levels.filled[level] = min(n_old + n_new, levels.top)
-    if not n_old:
-        for at in range(n_new):
-            kept[at] = new[at]
-    elif n_new:
-        for at in range(n_old):
-            old[at] = kept[at]
-        old[n_old] = new[n_new] = NO_KEY
-        taken = 0
-        for at in range(total):
-            mine, theirs = old[taken & ID_BITS], new[(at - taken) & ID_BITS]
-            kept[at] = min(mine, theirs)
-            taken += mine < theirs
 
 
 @inlined
