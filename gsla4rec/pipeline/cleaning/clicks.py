@@ -11,11 +11,11 @@ import pyarrow as pa
 from gsla4rec.artifacts import Part
 from gsla4rec.pipeline.cleaning import parquet
 from gsla4rec.pipeline.cleaning.policy import ALWAYS
-from gsla4rec.pipeline.cleaning.runs import write_keys
 from gsla4rec.pipeline.store import Workspace
 from gsla4rec.ragged import offsets_of
 
 TIME = pa.timestamp("us", "UTC")
+_NANOSECONDS = pa.timestamp("ns", "UTC")
 
 
 @dataclass(frozen=True)
@@ -70,12 +70,12 @@ class Clicks:
 
     def write_starts(self, workspace: Workspace) -> dict[str, Any]:
         """What the cuts are found from: the sessions' starts, and the latest click as a note."""
-        write_keys({"start": np.sort(self.starts)}, workspace.path("starts", kind="arrow"))
+        np.save(workspace.path("starts", kind="npy"), np.sort(self.starts))
         return {"latest": int(self.moments.max(initial=ALWAYS))}
 
     def write(self, workspace: Workspace) -> None:
         clicks = {"code": self.items.indices, "moment": self.moments, "place": self.places}
-        if self.times.null_count or not self.times.equals(pa.array(self.moments, self.times.type)):
+        if not self.times.equals(pa.array(self.moments, _NANOSECONDS)):  # mostly they are the same
             clicks["time"] = self.times
         tables = {
             "names": {"name": self.items.dictionary},
@@ -92,7 +92,7 @@ class Clicks:
             sessions["session"],
             sessions["length"].to_numpy(),
             pa.DictionaryArray.from_arrays(clicks["code"], names["name"], safe=False),
-            clicks.get("time", clicks["moment"].view(pa.timestamp("ns", "UTC"))),
+            clicks.get("time", clicks["moment"].view(_NANOSECONDS)),
             clicks["moment"].to_numpy(),
             clicks["place"].to_numpy(),
         )

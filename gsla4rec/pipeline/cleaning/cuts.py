@@ -12,7 +12,6 @@ from gsla4rec.errors import InputError
 from gsla4rec.pipeline.cleaning.clicks import Clicks
 from gsla4rec.pipeline.cleaning.policy import ALWAYS, NEVER, Cuts, to_time
 from gsla4rec.pipeline.cleaning.rules import judge
-from gsla4rec.pipeline.cleaning.runs import least_with, map_keys
 from gsla4rec.pipeline.store import Workspace
 from gsla4rec.settings.cleaning import Clean, Split
 from gsla4rec.settings.section import to_timedelta
@@ -20,6 +19,7 @@ from gsla4rec.settings.section import to_timedelta
 # A period with no more than this share of the sessions usual for its length is all but empty.
 SPARSE = 0.05
 SPARSE_AFTER_SILENCE = 0.5  # when no session starts in as long a time before it
+_STRETCHES = 2048
 
 
 def surviving_starts(
@@ -34,11 +34,10 @@ def find_cuts(
     workspace: Workspace, starts: Sequence[Part], latest: int, split: Split, recipe: str
 ) -> dict[str, Any]:
     drop_on_cut = recipe == "literature" and isinstance(split.test, str)
-    runs = [map_keys(part)["start"] for part in starts]
-    test = _Starts(runs, latest, before=NEVER).cut("test", split.test)
+    test = _Starts(starts, latest, before=NEVER).cut("test", split.test)
     if split.valid_from == "random":
         return asdict(Cuts(NEVER, test, drop_on_cut, float(split.valid), split.seed))
-    valid = _Starts(runs, latest, before=test - drop_on_cut).cut("valid", split.valid)
+    valid = _Starts(starts, latest, before=test - drop_on_cut).cut("valid", split.valid)
     return asdict(Cuts(valid, test, drop_on_cut))
 
 
@@ -46,7 +45,7 @@ def find_cuts(
 class _Starts:
     """The sessions that start before a moment."""
 
-    runs: Sequence[np.ndarray]  # each bucket's starts, sorted
+    starts: Sequence[Part]  # each bucket's, sorted
     latest: int  # the log's last click
     before: int
 
@@ -90,8 +89,20 @@ class _Starts:
             )
 
     def _nth_latest(self, n: float) -> int:
-        rank = self._count(self.before) + 1 - max(1, round(n))
-        return least_with(lambda moment: self._count(moment + 1), rank)
+        """Each pass over the buckets narrows the time line down to one of many stretches."""
+        earlier = self._count(self.before) - max(1, round(n))
+        low, high = ALWAYS, NEVER
+        while high - low > 1:
+            moments = [*range(low, high, 1 + (high - low) // _STRETCHES), high]
+            past = int(self._counts(moments).searchsorted(earlier, "right"))
+            low, high = moments[past - 1 : past + 1]
+        return low
 
     def _count(self, before: int) -> int:
-        return sum(int(run.searchsorted(before)) for run in self.runs)
+        return int(self._counts([before])[0])
+
+    def _counts(self, before: Sequence[int]) -> np.ndarray:
+        counts, moments = np.zeros(len(before), np.int64), np.array(before)
+        for part in self.starts:  # one mapped at a time, which bounds memory and open files
+            counts += np.load(part.path, mmap_mode="r").searchsorted(moments)
+        return counts

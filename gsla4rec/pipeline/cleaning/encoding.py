@@ -8,11 +8,10 @@ import pyarrow as pa
 
 from gsla4rec.artifacts import SPLITS, Part
 from gsla4rec.errors import InputError
-from gsla4rec.pipeline.buckets.sorting import stable_order
 from gsla4rec.pipeline.cleaning.clicks import Clicks
+from gsla4rec.pipeline.cleaning.numbering import in_time, write_run
 from gsla4rec.pipeline.cleaning.policy import NEVER, Cuts
 from gsla4rec.pipeline.cleaning.rules import REASONS, TEST, judge
-from gsla4rec.pipeline.cleaning.runs import write_keys, write_rows
 from gsla4rec.pipeline.store import Workspace
 from gsla4rec.settings.cleaning import LONGEST_SESSION, Clean
 
@@ -26,7 +25,7 @@ def encode_bucket(
     items: Part,
     batches: int,
 ) -> dict[str, Any]:
-    """Write each split's `kept_sessions` and their `keys`, earliest first, and count the rest."""
+    """Write a run of `kept_sessions` for each split, and count what was dropped."""
     clicks = Clicks.read(bucket)
     verdict = judge(clicks, clean, cuts, item_counts, items)
     kept = clicks.filter(verdict.kept)
@@ -37,21 +36,15 @@ def encode_bucket(
     # A click past the cut must not settle even a tie between two earlier sessions.
     places = np.where(verdict.fates == REASONS.index("past_cut"), NEVER, clicks.places)
     first_places = clicks.per_session(np.minimum, places)[survives]
-    last_moments = kept.per_session(np.maximum, kept.moments)
-    sessions = kept.to_sessions(pa.array(verdict.item_ids[verdict.kept]))
-    in_time = stable_order(last_moments, pa.array(first_places))
-    rows_per_batch = 1 + len(sessions) // batches
+    sessions = (
+        kept.to_sessions(pa.array(verdict.item_ids[verdict.kept]))
+        .append_column("last_moment", pa.array(kept.per_session(np.maximum, kept.moments)))
+        .append_column("first_place", pa.array(first_places))
+    )
+    order = in_time(sessions)
     for code, split in enumerate(SPLITS):
-        if len(rows := in_time[splits[in_time] == code]):
-            keys = {
-                "last_moment": last_moments[rows],
-                "first_place": first_places[rows],
-                "samples_so_far": np.cumsum(kept.lengths[rows] - 1, dtype=np.int32),
-            }
-            write_keys(keys, workspace.path("keys", split, "arrow"))
-            write_rows(
-                sessions, rows, rows_per_batch, workspace.path("kept_sessions", split, "arrow")
-            )
+        if len(rows := order[splits[order] == code]):
+            write_run(workspace, split, sessions, rows, 1 + len(sessions) // batches)
 
     fates = np.bincount(verdict.fates, minlength=len(REASONS)).tolist()
     return {

@@ -1,7 +1,7 @@
 """The order of the cleaning stages, and the tasks of each.
 
 Stages that touch every click run once per bucket. Between them, small global steps find the
-cuts and the vocabulary.
+cuts and the vocabulary, and plan the merge.
 """
 
 from collections import Counter
@@ -26,7 +26,7 @@ COUNTS_PER_TASK = 16
 
 def _stage(name: str, function: str, *queries: str) -> Stage:
     sql = tuple(f"{query}.sql" for query in queries)
-    return Stage(name, f"{__package__}.{function}", version=3, sql=sql)
+    return Stage(name, f"{__package__}.{function}", version=4, sql=sql)
 
 
 ORDER = _stage("ordered", "ordering:order_bucket", "buckets/bucket")
@@ -37,6 +37,7 @@ ADD = _stage("item_counts", "vocabulary:add_counts", "cleaning/total_counts")
 COUNT_KEPT = _stage("kept_counts", "vocabulary:count_kept", "cleaning/random_draw")
 ITEMS = _stage("items", "vocabulary:number_items", "cleaning/items")
 ENCODE = _stage("kept_sessions", "encoding:encode_bucket", "cleaning/random_draw")
+PLAN = _stage("merges", "numbering:plan_merges")
 SESSIONS = _stage("sessions", "numbering:write_sessions")
 
 Ordered = tuple[str | None, Output]  # the split that a bucket's files came as, and its clicks
@@ -73,8 +74,8 @@ def clean_sessions(store: Store, events: "Events", clean: Clean, split: Split) -
         COUNT_KEPT, [task(*bucket) for bucket in buckets if bucket[0] != "test"]
     )
     items = _add_up(store, kept_counts, ITEMS)
-    # About twice as many batches as tasks that merge, so that each reads little beyond its own.
-    encoding = {"items": items, "batches": 4 * len(buckets)}
+    # Several batches for each task that merges, so that each reads little beyond its own.
+    encoding = {"items": items, "batches": 8 * len(buckets)}
     encoded = store.run(ENCODE, [task(*bucket) | encoding for bucket in buckets])
 
     clicks, dropped = _total(encoded, "clicks"), _total(encoded, "dropped")
@@ -152,15 +153,17 @@ def _add_up(store: Store, outputs: Sequence[Output], last: Stage) -> Part:
 def _number(store: Store, encoded: Sequence[Output]) -> list[Part]:
     clicks, sessions = _total(encoded, "clicks"), _total(encoded, "sessions")
     tasks, first_id = [], 0
-    for split in SPLITS:
-        shared = {
-            "kept": [part for part in parts_of(encoded, "kept_sessions") if part.split == split],
-            "keys": [part for part in parts_of(encoded, "keys") if part.split == split],
-            "first_id": first_id,
-        }
-        edges = range(0, clicks[split] - sessions[split] + SAMPLES_PER_FILE, SAMPLES_PER_FILE)
-        for first in range(0, len(edges) - 1, FILES_PER_TASK):
-            tasks.append(shared | {"file_edges": list(edges[first : first + FILES_PER_TASK + 1])})
+    for split in filter(sessions.get, SPLITS):
+        kept, ends = (
+            [part for part in parts_of(encoded, table) if part.split == split]
+            for table in ("kept_sessions", "ends")
+        )
+        step = SAMPLES_PER_FILE * FILES_PER_TASK
+        edges = list(range(0, clicks[split] - sessions[split] + step, step))
+        [plan] = store.run(PLAN, [{"ends": ends, "edges": edges}])
+        for edge, merge in zip(edges[:-1], plan.notes["merges"], strict=True):
+            file_edges = list(range(edge, edge + step + 1, SAMPLES_PER_FILE))
+            tasks.append(merge | {"kept": kept, "file_edges": file_edges, "first_id": first_id})
         first_id += sessions[split]
     return parts_of(store.run(SESSIONS, tasks), "sessions")
 

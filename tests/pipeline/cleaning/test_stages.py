@@ -1,3 +1,7 @@
+import random
+from collections import Counter
+from itertools import accumulate
+
 import pytest
 
 from gsla4rec.catalog import resolve_sources
@@ -56,6 +60,27 @@ def test_a_file_ends_with_the_session_that_fills_it(clean, small_files):
     lengths = [61, 41, 251, 31, 21, 3]  # one more than each session's samples
     rows = [(f"s{n}", "a", n) for n, length in enumerate(lengths) for _ in range(length)]
     assert [part.rows for part in clean(rows).cleaned.sessions] == [2, 1, 2, 1]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_buckets_merge_into_the_files_that_one_sort_gives(clean, small_files, monkeypatch, seed):
+    rng = random.Random(seed)
+    lengths = rng.choices([2, 3, 11, 51, 701], [40, 10, 10, 5, 1], k=200)
+    times = [rng.randrange(1 + 7 * seed) for _ in lengths]
+    rows = [(n, "a", times[n]) for n, length in enumerate(lengths) for _ in range(length)]
+    monkeypatch.setattr(buckets, "EVENTS_PER_BUCKET", len(rows) // (1 + seed))
+    result = clean(rows)
+
+    expected = sorted(range(len(lengths)), key=times.__getitem__)
+    assert [int(session) for session, *_ in result.sessions] == expected
+    before = accumulate((lengths[n] - 1 for n in expected[:-1]), initial=0)
+    files = Counter(samples // stages.SAMPLES_PER_FILE for samples in before)
+    assert [part.rows for part in result.cleaned.sessions] == list(files.values())
+
+
+def test_a_log_with_no_time_may_leave_buckets_empty(clean, monkeypatch):
+    monkeypatch.setattr(buckets, "EVENTS_PER_BUCKET", 1)
+    assert clean([("s", item) for item in "abcde"]).sessions == [("s", "train", "a b c d e")]
 
 
 @pytest.mark.parametrize(
