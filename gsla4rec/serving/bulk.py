@@ -56,7 +56,7 @@ def recommend_sessions(
 
     The log is read as `prepare` reads one, and nothing is cleaned away.
     """
-    schema = SCHEMA.with_metadata(claim_parquet(Path(out), RECOMMENDATIONS))
+    schema = SCHEMA.with_metadata(claim_parquet(out, RECOMMENDATIONS))
     k, barred = recommender.cap(k), recommender.barred_by(allow)
     dataset = resolve_sources(sources, catalog)
     given = flatten(settings or {}) | source_overrides(source_keys)
@@ -77,7 +77,7 @@ def recommend_sessions(
         tempfile.TemporaryDirectory(dir=Resources.of(scratch=scratch).scratch) as folder,
         open_store(folder, threads, memory_limit, scratch, executor) as store,
         borrowed_torch(threads),
-        atomic(Path(out)) as temporary,
+        atomic(out) as temporary,
         pq.ParquetWriter(temporary, schema, compression="zstd") as writer,
     ):
         events = read_events(store, source, dataset.frames)

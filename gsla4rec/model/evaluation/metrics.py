@@ -36,10 +36,11 @@ class Bootstrap:
         self.units = np.unique(session_ids, return_inverse=True)[1] % MOST_UNITS
         sizes = np.bincount(self.units)
         random, shape = np.random.default_rng(0), (RESAMPLES, len(sizes))
-        draws = random.integers(len(sizes), size=shape)
-        self.signs = 2.0 * random.integers(2, size=shape, dtype=np.int8) - 1
-        counts = np.stack([np.bincount(draw, minlength=len(sizes)) for draw in draws])
-        self.weights = counts / (counts @ sizes)[:, None]
+        self.weights = np.empty(shape)
+        for row in self.weights:
+            counts = np.bincount(random.integers(len(sizes), size=len(sizes)), minlength=len(sizes))
+            row[:] = counts / (counts @ sizes)
+        self.signs = np.array([-1.0, 1.0])[random.integers(2, size=shape, dtype=np.int8)]
 
     def interval(self, values: np.ndarray) -> list[float]:
         """The 95% interval of the mean."""

@@ -14,20 +14,28 @@ LENGTH_BANDS = {"1-6": (1, 6), "7-12": (7, 12), "over 12": (13, math.inf)}
 
 def summarize(outcomes: Outcomes, cutoffs: Sequence[int]) -> dict[str, Any]:
     bootstrap = Bootstrap(outcomes.session_ids)
-    earned = {name: gains(ranks, cutoffs) for name, ranks in outcomes.ranks.items()}
+    earned = gains(outcomes.ranks[MODEL], cutoffs)
 
     def results(name: str) -> dict[str, Any]:
-        coverage = {f"coverage@{k}": 100.0 * (outcomes.best_places[name] <= k) for k in cutoffs}
+        # Worked out for one recommender at a time: each is several numbers for every sample.
+        own = earned if name == MODEL else gains(outcomes.ranks[name], cutoffs)
+        places = outcomes.best_places[name]
+        coverage = {
+            f"coverage@{k}": 100.0 * np.count_nonzero(places <= k) / len(places) for k in cutoffs
+        }
         return {
-            "metrics": means(earned[name] | coverage),
-            "intervals": {key: bootstrap.interval(values) for key, values in earned[name].items()},
+            "metrics": means(own) | coverage,
+            "intervals": {key: bootstrap.interval(values) for key, values in own.items()},
         }
 
-    def against_best_baseline(measure: str) -> dict[str, Any]:
-        rivals = [name for name in earned if name not in (MODEL, NETWORK)]
-        best = max(rivals, key=lambda name: earned[name][measure].mean())
-        differences = earned[MODEL][measure] - earned[best][measure]
-        return {"baseline": best} | bootstrap.paired_test(differences)
+    baselines = {name: results(name) for name in outcomes.ranks if name != MODEL}
+    rivals = [name for name in baselines if name != NETWORK]
+    best = {key: max(rivals, key=lambda name: baselines[name]["metrics"][key]) for key in earned}
+    tests = {}
+    for name in dict.fromkeys(best.values()):
+        for key, values in gains(outcomes.ranks[name], cutoffs).items():
+            if best[key] == name:
+                tests[key] = {"baseline": name} | bootstrap.paired_test(earned[key] - values)
 
     def within(groups: dict[str, np.ndarray]) -> dict[str, Any]:
         return {
@@ -45,9 +53,9 @@ def summarize(outcomes: Outcomes, cutoffs: Sequence[int]) -> dict[str, Any]:
         "samples": len(lengths),
         "sessions": len(np.unique(outcomes.session_ids)),
         **results(MODEL),
-        "deviations": {key: bootstrap.deviation(values) for key, values in earned[MODEL].items()},
-        "baselines": {name: results(name) for name in earned if name != MODEL},
-        "against_best_baseline": {key: against_best_baseline(key) for key in earned[MODEL]},
+        "deviations": {key: bootstrap.deviation(values) for key, values in earned.items()},
+        "baselines": baselines,
+        "against_best_baseline": {key: tests[key] for key in earned},
         "by_length": within(bands),
         "by_target": within({"repeat": is_repeat, "new": ~is_repeat}),
     }
