@@ -24,7 +24,7 @@ def ragged(rows):
 def shard_of(prefixes, sessions=([1, 2],), neighbors=None, hops=1):
     history = History(ragged(sessions), N_ITEMS)
     found = ragged(neighbors or [[] for _ in prefixes])
-    return pa.table(build_graphs(history, ragged(prefixes), found, hops))
+    return pa.table(build_graphs(history, ragged(prefixes), found, hops).to_arrow())
 
 
 def batch_of(prefixes, sessions=([1, 2],), neighbors=None, hops=1):

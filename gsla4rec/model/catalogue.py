@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from gsla4rec.model.products import product
 from gsla4rec.model.ranking import Barred, Ranking, split_keys
 
-# On a CPU, the passes over a tile's logits stay in cache.
+# A tile bounds the memory that scoring takes, whatever the catalogue's size.
 TILE_ITEMS = 2**16
 CPU_TILE_SESSIONS = 64
-GPU_TILE_SESSIONS = 1024
+GPU_TILE_SESSIONS = 512
 GROUP = 16
 LOG2_E = math.log2(math.e)
 
@@ -50,14 +51,22 @@ class Catalogue:
 
     def _logits(self, tile: Tensor, sessions: Tensor) -> Tensor:
         """[items, sessions]."""
+        if not tile.is_cpu:
+            return (sessions @ tile.T).T  # laid out for `topk`
         if len(sessions) == 1 and len(self.tiles) == 1:
-            return torch.mm(sessions, self._by_dimension).T
+            # A weighted sum of a few long rows streams from cache three times as fast as `mm`.
+            dimensions, rows, start = self._by_dimension
+            return F.embedding_bag(
+                dimensions, rows, start, mode="sum", per_sample_weights=sessions[0]
+            ).T
         return product(tile, sessions)
 
     @cached_property
-    def _by_dimension(self) -> Tensor:
-        """One session reads this copy twice as fast, provided that it fits in cache."""
-        return self.tiles[0].T.contiguous()
+    def _by_dimension(self) -> tuple[Tensor, Tensor, Tensor]:
+        """A transposed copy, as one bag of all its rows."""
+        rows = self.tiles[0].T.contiguous()
+        dimensions = torch.arange(len(rows))
+        return dimensions, rows, dimensions[:1]
 
 
 class _Found(NamedTuple):

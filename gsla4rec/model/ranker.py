@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from gsla4rec.model.catalogue import Catalogue, Guess
-from gsla4rec.model.device import send
+from gsla4rec.model.device import keep_freed_memory, send
 from gsla4rec.model.network.architectures import Network
 from gsla4rec.model.queries import Queries
 from gsla4rec.model.ranking import Barred, Ranking, Scored
@@ -38,6 +38,7 @@ class Ranker:
         self.network, self.rescorer, self.popularity = network.eval(), rescorer, popularity.cpu()
         self.vectors, self.device = network.item_vectors().detach(), network.items.device
         self.catalogue = Catalogue(self.vectors)
+        keep_freed_memory()
         if contexts is not None:
             self.items = Items.of(network.items.detach(), self.vectors, contexts, self.popularity)
 

@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
 
 from gsla4rec.errors import InputError
-from gsla4rec.model.device import choose_device
+from gsla4rec.model.device import borrowed_torch, choose_device
 from gsla4rec.model.evaluation.baselines import most_clicked
 from gsla4rec.model.network.batch import Batch
 from gsla4rec.model.queries import Queries
@@ -95,7 +94,9 @@ class Recommender:
             log.warning("The session has no known item, so these are the most popular items.")
             ranking = self.popular(k, barred)
         else:
-            ranking = self.rank(session, k, barred, exclude_seen)
+            # Products this small gain nothing from threads, and would round differently with them.
+            with borrowed_torch(1):
+                ranking = self.rank(session, k, barred, exclude_seen)
         is_filled = ranking.items.numpy() > 0
         best, scores = (column.numpy()[is_filled] for column in ranking)
         found = zip(self.vocabulary.decode_texts(best), scores.tolist(), strict=True)
@@ -133,8 +134,8 @@ class Recommender:
         prefixes, pauses = self.prefixes(sessions)
         after_all = np.full(len(prefixes.offsets) - 1, history.n_sessions)
         found = search_neighbors(history, prefixes, after_all, settings.neighbors)
-        shard = build_graphs(history, prefixes, found.neighbor_ids, settings.neighbors.hops)
-        batch = Batch.from_arrow(pa.table(shard), settings.neighbors.hops)
+        graphs = build_graphs(history, prefixes, found.neighbor_ids, settings.neighbors.hops)
+        batch = Batch.of(*graphs, settings.neighbors.hops)
         counts, items, _, signals = gather_evidence(history, prefixes, settings.evidence)
         return Queries.of(batch, pauses, counts, items, signals)
 

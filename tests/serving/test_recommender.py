@@ -1,11 +1,14 @@
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
 import pytest
+import torch
 
 import gsla4rec
 from gsla4rec import InputError
+from gsla4rec.model.device import borrowed_torch
 from gsla4rec.model.queries import held_out
 from tests.serving.names import names_of
 from tests.trained import QUICK
@@ -172,3 +175,22 @@ def test_a_run_recommends_from_its_index_without_opening_its_sessions(
         (copy / name).unlink()
 
     assert gsla4rec.Recommender.load(copy).recommend(session) == recommender.recommend(session)
+
+
+def test_threads_change_no_score_and_are_left_as_they_were(recommender):
+    def recommend(threads):
+        with borrowed_torch(threads):
+            found = [recommender.recommend(names_of(recommender)[1:end]) for end in range(2, 12)]
+            assert torch.get_num_threads() == threads
+        return found
+
+    assert recommend(1) == recommend(2)
+
+
+def test_calls_from_several_threads_do_not_disturb_each_other(recommender):
+    sessions = [names_of(recommender)[start : start + 4] for start in range(1, 40)]
+
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(recommender.recommend, sessions))
+
+    assert found == [recommender.recommend(session) for session in sessions]

@@ -106,7 +106,7 @@ class Panel(NamedTuple):
             product(x, self.direct).float(),
         )
         weights = _log_softmax(product(h, self.guess, None, judges) + direct, samples, n_samples)
-        weighted = (weights.exp()[..., None] * h.view(-1, judges, WIDTH)).flatten(1)
+        weighted = (h.view(-1, judges, WIDTH) * weights.exp()[..., None]).flatten(1)
         context = weighted.new_zeros(n_samples, judges * WIDTH).index_add_(0, samples, weighted)
         rivals = product(context, self.rivals, None, judges).index_select(0, samples)
         z = product(h, self.own, self.own_bias, judges).add_(rivals).relu_()

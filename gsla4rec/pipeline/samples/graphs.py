@@ -1,5 +1,7 @@
 """Each sample's session graph and neighbour global graph."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
 
@@ -8,25 +10,28 @@ from gsla4rec.pipeline.samples.jit import inlined, kernel, prefetch
 from gsla4rec.ragged import Ragged
 
 
-def build_graphs(
-    history: History, prefixes: Ragged, neighbors: Ragged, hops: int
-) -> dict[str, pa.Array]:
-    """The graph columns of `shards`.
+class Graphs(NamedTuple):
+    """The graph columns of `shards`."""
 
-    nodes     the prefix's distinct items, then the items fewer than `hops` edges from them
-    clicks    the prefix as a walk over `nodes`: each step is an edge of the session graph
-    degrees   per node, how many entries of `adjacent` are its own
-    adjacent  per node, itself and the items clicked next to it in the prefix or a neighbour
-    """
+    nodes: Ragged  # the prefix's distinct items, then the items fewer than `hops` edges from them
+    clicks: Ragged  # the prefix as a walk over `nodes`: each step is an edge of the session graph
+    degrees: Ragged  # per node, how many entries of `adjacent` are its own
+    adjacent: Ragged  # per node, itself and the items next to it in the prefix or a neighbour
+
+    def to_arrow(self) -> dict[str, pa.Array]:
+        return {name: column.to_arrow() for name, column in self._asdict().items()}
+
+
+def build_graphs(history: History, prefixes: Ragged, neighbors: Ragged, hops: int) -> Graphs:
     clicks, node_offsets, nodes, degrees, edge_offsets, adjacent = _build(
         history.clicks, history.n_items, prefixes, neighbors, hops
     )
-    return {
-        "nodes": Ragged(node_offsets, nodes).to_arrow(),
-        "clicks": Ragged(prefixes.offsets, clicks).to_arrow(),
-        "degrees": Ragged(node_offsets, degrees).to_arrow(),
-        "adjacent": Ragged(edge_offsets, adjacent).to_arrow(),
-    }
+    return Graphs(
+        Ragged(node_offsets, nodes),
+        Ragged(prefixes.offsets, clicks),
+        Ragged(node_offsets, degrees),
+        Ragged(edge_offsets, adjacent),
+    )
 
 
 @kernel

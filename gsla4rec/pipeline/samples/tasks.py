@@ -61,7 +61,7 @@ def write_shard(
         prefix, found = map(Ragged.from_arrow, (samples["prefix"], samples["neighbor_ids"]))
         return _with(
             samples.drop_columns(["prefix", "neighbor_ids"]),
-            build_graphs(past, prefix, found, hops),
+            build_graphs(past, prefix, found, hops).to_arrow(),
         )
 
     samples = _with(
