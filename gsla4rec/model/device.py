@@ -140,7 +140,7 @@ def _copy_stream(device: torch.device) -> torch.cuda.Stream:
 
 
 def round_rows(rows: Tensor) -> Tensor:
-    return F.pad(rows, (0, 0, 0, spare_rows(len(rows))))
+    return F.pad(rows, (0, 0, 0, spare)) if (spare := spare_rows(len(rows))) else rows
 
 
 def spare_rows(count: int, multiple: int = 1) -> int:

@@ -6,13 +6,16 @@ on them trusts it too much.
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from gsla4rec.model.device import autocast, send, side_by_side
+from gsla4rec.model.adam import Adam
+from gsla4rec.model.device import autocast, round_rows, send, shared_threads, side_by_side
 from gsla4rec.model.queries import HeldOut
 from gsla4rec.model.ranker import Ranker
 from gsla4rec.model.ranking import on_host
@@ -27,13 +30,14 @@ EPOCHS = 5
 FEWEST_STEPS = 150
 WARM_UP_STEPS = 30
 LEARNING_RATE = 1e-2
+WEIGHT_DECAY = 1e-2
 
 
 class Lesson(NamedTuple):
     """The shortlists of a few samples, each of which holds its target."""
 
     names: list[str]
-    features: Tensor  # [C, F]
+    features: Tensor  # [C, F], and a few spare rows
     samples: Tensor  # [C] from 0
     answers: Tensor  # [B] each target's place among the C
 
@@ -42,7 +46,7 @@ def fit_rescorer(
     ranker: Ranker, groups: Iterable[HeldOut], precision: torch.dtype
 ) -> tuple[Rescorer | None, int]:
     """The re-scorer, unless too few samples can teach it, and how many did."""
-    taught = side_by_side(lambda group: list(_lessons(ranker, send(group, ranker.device))), groups)
+    taught = side_by_side(lambda group: list(_lessons(ranker, group)), groups)
     lessons = list(chain.from_iterable(taught))
     n_samples = sum(len(lesson.answers) for lesson in lessons)
     if n_samples < FEWEST_SAMPLES:
@@ -56,32 +60,52 @@ def fit_rescorer(
     log.info("Fitting the re-scorer on %s validation samples.", f"{n_samples:,}")
 
     rescorer = Rescorer(lessons[0].names)
-    some = torch.cat([lesson.features for lesson in lessons[:: len(lessons) // 32 + 1]]).float()
+    spaced = lessons[:: len(lessons) // 32 + 1]
+    some = torch.cat([lesson.features[: len(lesson.samples)] for lesson in spaced]).float()
     rescorer.mean, spread = some.mean(0), some.std(0)
     rescorer.spread = torch.where(spread > 1e-4, spread, torch.inf)  # a constant teaches nothing
-    for lesson in lessons:
-        lesson.features.copy_(rescorer.standardize_(lesson.features.float()))
-    for judge in rescorer.to(ranker.device).judges:
-        _fit(judge, lessons, ranker.device, precision)
+    lessons = [_readied(lesson, rescorer, precision) for lesson in lessons]
+
+    epochs = max(EPOCHS, FEWEST_STEPS // len(lessons))
+    judges = rescorer.to(ranker.device).judges
+    pupils = [_Pupil(judge, lessons, epochs, precision) for judge in judges]
+    turns = pupils * (epochs * len(lessons))
+    with shared_threads(len(pupils)) as deal:
+        list(track(deal(_Pupil.study, turns), "re-scorer", len(turns)))
     return rescorer.eval(), n_samples
 
 
-def _fit(
-    judge: torch.nn.Module, lessons: list[Lesson], device: torch.device, precision: torch.dtype
-) -> None:
-    """Minimise the cross-entropy of each target within its shortlist."""
-    epochs = max(EPOCHS, FEWEST_STEPS // len(lessons))
-    order = torch.cat([torch.randperm(len(lessons)) for _ in range(epochs)]).tolist()
-    optimizer = torch.optim.AdamW(judge.parameters(), fused=True)
-    for step, at in enumerate(track(order, "re-scorer", len(order))):
-        _, features, samples, answers = send(lessons[at], device)
-        with autocast(device, precision):
-            log_probs = judge(features.to(precision), samples, len(answers))
-        optimizer.zero_grad()
-        (-log_probs[answers].sum() / STEP_SAMPLES).backward()
-        pace = min((step + 1) / WARM_UP_STEPS, 1) * (1 - step / len(order))
-        optimizer.param_groups[0]["lr"] = LEARNING_RATE * pace
-        optimizer.step()
+def _readied(lesson: Lesson, rescorer: Rescorer, precision: torch.dtype) -> Lesson:
+    """Standardised, and in the shape and type that a judge would give it at every step."""
+    stored = lesson.features.view(torch.bfloat16 if precision == torch.bfloat16 else torch.half)
+    stored.copy_(rescorer.standardize_(lesson.features.float()))  # in place: lessons are large
+    spare = len(stored) - len(lesson.samples)  # rows, which a spare sample takes
+    samples = F.pad(lesson.samples, (0, spare), value=len(lesson.answers))
+    return lesson._replace(features=stored, samples=samples)
+
+
+class _Pupil:
+    """A judge that goes through the lessons in an order of its own, on whichever thread is free."""
+
+    def __init__(
+        self, judge: torch.nn.Module, lessons: list[Lesson], epochs: int, precision: torch.dtype
+    ) -> None:
+        self.judge, self.precision, self.device = judge, precision, next(judge.parameters()).device
+        self.course = [lessons[at] for _ in range(epochs) for at in torch.randperm(len(lessons))]
+        self.adam = Adam(judge.parameters(), decay=WEIGHT_DECAY)
+        self.step, self.busy = 0, Lock()
+
+    def study(self) -> None:
+        """One step down the cross-entropy of each target within its shortlist."""
+        with self.busy:
+            _, features, samples, answers = send(self.course[self.step], self.device)
+            with autocast(self.device, self.precision):
+                log_probs = self.judge(features.to(self.precision), samples, len(answers) + 1)
+            loss = log_probs.index_select(0, answers).sum() / -STEP_SAMPLES
+            gradients = torch.autograd.grad(loss, list(self.judge.parameters()))
+            pace = min((self.step + 1) / WARM_UP_STEPS, 1) * (1 - self.step / len(self.course))
+            self.adam.step(gradients, LEARNING_RATE * pace)
+            self.step += 1
 
 
 def _lessons(ranker: Ranker, group: HeldOut) -> Iterator[Lesson]:
@@ -104,5 +128,5 @@ def _lessons(ranker: Ranker, group: HeldOut) -> Iterator[Lesson]:
             dealt.searchsorted(shortlist.samples[rows]),
             np.flatnonzero(is_target[rows]),
         )
-        chosen = table.index_select(0, torch.from_numpy(rows))
+        chosen = round_rows(table.index_select(0, torch.from_numpy(rows)))
         yield Lesson(list(features), chosen, *map(torch.from_numpy, (samples, answers)))

@@ -10,7 +10,7 @@ ranks touch the same rows, and need only add up their gradients for them.
 import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import partial, reduce
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -20,18 +20,19 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
+from gsla4rec.model.adam import Adam
 from gsla4rec.model.device import autocast
 from gsla4rec.model.network.architectures import Network
 from gsla4rec.model.network.batch import GRAPH_COLUMNS, Batch
 from gsla4rec.model.training.team import Team
-from gsla4rec.model.weights import named, under
+from gsla4rec.model.weights import named
 from gsla4rec.ragged import Ragged
 from gsla4rec.settings.training import Train
 
 COLUMNS = (*GRAPH_COLUMNS, "target")
-# A step is many small operations, which two cores run faster each on a piece of its own than both
-# on the whole. The pieces do not depend on the cores, so that the model does not either.
-CPU_PIECE_SAMPLES = 512
+# A larger batch is cut into pieces, which cores take side by side. The cut does not depend on the
+# cores, so that the model does not either.
+CPU_PIECE_SAMPLES = 1024
 
 Map = Callable[..., Iterable[Any]]
 
@@ -53,15 +54,13 @@ class Step(NamedTuple):
 
 
 class Learner(ABC):
+    adam: Adam
+
     def __init__(
         self, network: Network, settings: Train, precision: torch.dtype, team: Team
     ) -> None:
         self.network, self.settings, self.precision, self.team = network, settings, precision, team
         self.layers = [tensor for tensor in network.parameters() if tensor is not network.items]
-        self.optimizer = torch.optim.Adam(
-            network.parameters(), settings.learning_rate, weight_decay=settings.l2, fused=True
-        )
-        self.item_state: dict[str, Tensor] = {}
         # By piece, and reused to spare page faults.
         self.logits = defaultdict[int, Tensor](lambda: network.items.new_empty(0, dtype=precision))
 
@@ -86,23 +85,13 @@ class Learner(ABC):
         """
 
     def state(self) -> dict[str, Tensor]:
-        """All that training has changed."""
-        adam = self.optimizer.state_dict()["state"]
-        return (
-            named("network", self.network)
-            | {f"adam.{at}.{name}": value for at in adam for name, value in adam[at].items()}
-            | {f"items.{name}": value for name, value in self.item_state.items()}
-        )
+        """All that training changes: the tensors themselves."""
+        adam = {f"adam.{name}": value for name, value in self.adam.state().items()}
+        return named("network", self.network) | adam
 
     def restore(self, state: dict[str, Tensor]) -> None:
-        self.network.load_state_dict(under("network", state))
-        adam: dict[int, dict[str, Tensor]] = {}
-        for key, value in under("adam", state).items():
-            at, name = key.split(".")
-            adam.setdefault(int(at), {})[name] = value.clone()
-        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": adam})
-        for name, value in under("items", state).items():
-            self.item_state[name].copy_(value)
+        for name, tensor in self.state().items():
+            tensor.copy_(state[name])
 
     def _step(
         self,
@@ -177,12 +166,6 @@ class Learner(ABC):
         rest = torch.autograd.grad(sessions, inputs, for_sessions, materialize_grads=True)
         return [loss, for_competitors, *rest]
 
-    def _adam_step(self, for_layers: Sequence[Tensor], pace: float) -> None:
-        for layer, gradient in zip(self.layers, for_layers, strict=True):
-            layer.grad = gradient.contiguous()
-        self.optimizer.param_groups[0]["lr"] = pace * self.settings.learning_rate
-        self.optimizer.step()
-
 
 class FullSoftmax(Learner):
     """Every item competes, and Adam updates the whole table."""
@@ -191,6 +174,7 @@ class FullSoftmax(Learner):
         self, network: Network, settings: Train, precision: torch.dtype, team: Team
     ) -> None:
         super().__init__(network, settings, precision, team)
+        self.adam = Adam([network.items, *self.layers], settings.l2)
         # Allocating tables of this size at every step would cost more than filling them.
         self.gradient = torch.empty_like(network.items)
         self.competitors = torch.empty_like(network.items[1:], dtype=precision)
@@ -211,8 +195,7 @@ class FullSoftmax(Learner):
         loss, gradient, *for_layers = self.team.total([loss, gradient, *for_layers])
         if not table.is_leaf:
             (gradient,) = torch.autograd.grad(table, self.network.items, gradient)
-        self.network.items.grad = gradient
-        self._adam_step(for_layers, pace)
+        self.adam.step([gradient, *for_layers], pace * self.settings.learning_rate)
         return loss
 
 
@@ -227,7 +210,11 @@ class SampledSoftmax(Learner):
         self, network: Network, settings: Train, precision: torch.dtype, team: Team
     ) -> None:
         super().__init__(network, settings, precision, team)
-        self.item_state["squares"] = torch.zeros_like(network.items[:, 0])
+        self.adam = Adam(self.layers, settings.l2)
+        self.squares = torch.zeros_like(network.items[:, 0])
+
+    def state(self) -> dict[str, Tensor]:
+        return super().state() | {"items.squares": self.squares}
 
     def plan(self, shard: pa.Table, random: np.random.Generator) -> Step:
         targets, labels = np.unique(shard["target"].to_numpy(), return_inverse=True)
@@ -240,7 +227,7 @@ class SampledSoftmax(Learner):
         return self._step(shard, labels, competitors, -np.log(chance, dtype=np.float32), random)
 
     def learn(self, step: Step, pace: float, spread: Map = map) -> Tensor:
-        table, squares = self.network.items.detach(), self.item_state["squares"]
+        table, squares = self.network.items.detach(), self.squares
         rows = table.index_select(0, step.rows)
         vectors = self.network.item_vectors(rows)
         competitors = vectors.index_select(0, step.competitors).to(self.precision)
@@ -249,7 +236,7 @@ class SampledSoftmax(Learner):
         )
         gradient.index_add_(0, step.competitors, for_competitors.float())
         loss, gradient, *for_layers = self.team.total([loss, gradient, *for_layers])
-        self._adam_step(for_layers, pace)
+        self.adam.step(for_layers, pace * self.settings.learning_rate)
 
         if self.network.unit_items:  # only a turn changes a unit vector
             gradient.addcmul_(vectors, torch.linalg.vecdot(gradient, vectors)[:, None], value=-1)

@@ -4,7 +4,7 @@ import atexit
 import json
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from typing import Any
@@ -33,9 +33,8 @@ class Team:
         """The leader's `value`, which JSON can hold."""
         return value
 
-    def hear_tensors(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-        """The leader's float32 `tensors`."""
-        return tensors
+    def follow_(self, tensors: Iterable[Tensor]) -> None:
+        """Overwrite the tensors with the leader's."""
 
     def total(self, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
         """Each tensor's sum over the ranks, the same to the bit on all of them."""
@@ -60,12 +59,9 @@ class _Ranks(Team):
         text = self._from_leader(text if self.is_leader else text.new_empty(int(length)))
         return json.loads(text.numpy().tobytes())
 
-    def hear_tensors(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-        shapes = self.hear({name: tensor.shape for name, tensor in tensors.items()})
-        return {
-            name: self._from_leader(tensors[name].cpu() if self.is_leader else torch.empty(shape))
-            for name, shape in shapes.items()
-        }
+    def follow_(self, tensors: Iterable[Tensor]) -> None:
+        for tensor in tensors:
+            tensor.copy_(self._from_leader(tensor.cpu()))
 
     def total(self, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
         flat = torch.cat([tensor.flatten() for tensor in tensors])

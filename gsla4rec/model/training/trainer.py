@@ -119,15 +119,14 @@ class Trainer:
         }
 
     def _resume(self) -> tuple[list[dict[str, Any]], dict[str, Tensor]]:
-        """Bring every rank to the leader's checkpoint: its epochs, and for the leader the best."""
+        """Bring every rank to the leader's state. The epochs so far, and the leader's best one."""
         state, epochs = (self.folder and self.folder.load_checkpoint()) or ({}, [])
-        best = {key: state.pop(key) for key in list(state) if key.startswith("best.")}
-        if epochs := self.team.hear(epochs):
-            self.learner.restore(self.team.hear_tensors(state))
+        if state:
             log.info("Resuming after epoch %d.", len(epochs))
-        else:  # one seed may draw other numbers on another host
-            self.network.load_state_dict(self.team.hear_tensors(self.network.state_dict()))
-        return epochs, best
+            self.learner.restore(state)
+        self.team.follow_(self.learner.state().values())
+        best = {key: value for key, value in state.items() if key.startswith("best.")}
+        return self.team.hear(epochs), best
 
     def _run_epoch(self, epoch: int) -> dict[str, Any]:
         self.learner.expect(self._clicks("valid"))

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
+from gsla4rec.model.adam import Adam
 from gsla4rec.model.network.architectures import build_network
 from gsla4rec.model.network.batch import Batch
 from gsla4rec.model.training import learners
@@ -42,11 +43,14 @@ def step_beside_autograd(kind, architecture, **keys):
 
 
 @pytest.mark.parametrize("architecture", ["paper", "residual"])
-def test_the_full_softmax_has_the_gradient_of_cross_entropy(architecture):
-    network, twin, _, losses = step_beside_autograd(FullSoftmax, architecture)
+def test_the_full_softmax_has_the_gradient_of_cross_entropy(architecture, monkeypatch):
+    gradients = []
+    monkeypatch.setattr(Adam, "step", lambda adam, given, rate: gradients.extend(given))
+
+    _, twin, _, losses = step_beside_autograd(FullSoftmax, architecture)
 
     assert_close(*losses)
-    assert_close([p.grad for p in network.parameters()], [p.grad for p in twin.parameters()])
+    assert_close(gradients, [p.grad for p in twin.parameters()])
 
 
 @pytest.mark.parametrize("architecture", ["paper", "residual"])
