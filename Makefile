@@ -3,7 +3,7 @@ VENV ?= .venv
 CATALOG ?= data_catalog.yaml
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint install-test accuracy speed
+.PHONY: demo test test-scale lint install-test accuracy speed
 
 demo: $(VENV)/installed
 	$(BIN)/gsla4rec run demo --out out/demo
@@ -11,6 +11,11 @@ demo: $(VENV)/installed
 
 test: $(VENV)/installed
 	$(BIN)/pytest
+
+# Real servers on loopback. SeaweedFS comes from conda-forge, so this needs micromamba.
+test-scale: $(VENV)/installed $(VENV)/seaweedfs/bin/weed
+	$(BIN)/pip install --quiet --editable '.[dask,s3]'
+	PATH="$(abspath $(VENV))/seaweedfs/bin:$$PATH" $(BIN)/pytest tests/scale
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
@@ -31,3 +36,6 @@ $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet torch==2.13.0 --editable '.[dev]'
 	touch $@
+
+$(VENV)/seaweedfs/bin/weed: | $(VENV)/installed
+	micromamba create --quiet --yes --prefix $(abspath $(VENV))/seaweedfs --channel conda-forge seaweedfs

@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
@@ -64,10 +64,10 @@ class Part:
             return pq.ParquetFile(self.place, metadata=footer)
         from gsla4rec.remote.ranges import open_in_place
 
-        file = open_in_place(self.place, self.size)
+        file = open_in_place(self.place, _known_size(self))
         return pq.ParquetFile(file, metadata=footer, pre_buffer=True)
 
-    @cached_property
+    @property
     def size(self) -> int:
         return self.place.stat().st_size
 
@@ -85,12 +85,20 @@ class Part:
             if isinstance(self.place, Url) and self.etag:
                 return self.place.stat().etag == self.etag
             if isinstance(self.place, Url) and self.place.suffix == ".parquet":
-                return self.parquet().metadata.num_rows == self.rows  # so it is there to its end
+                import pyarrow.parquet as pq
+
+                with self.place.open("rb") as file:  # with its footer, it is there to its end
+                    return pq.read_metadata(file).num_rows == self.rows
         return False
 
     def refuse(self) -> NoReturn:
         fault = "does not match its checksum" if self.place.exists() else "is missing"
         raise InputError(f"{self.place} {fault}. Run `gsla4rec prepare` again to rebuild it.")
+
+
+@lru_cache(maxsize=2**16)
+def _known_size(part: Part) -> int:
+    return part.size
 
 
 def sessions_before(split: str | None, sessions: Iterable[Part]) -> list[Part]:

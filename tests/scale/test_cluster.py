@@ -1,0 +1,206 @@
+"""The same jobs on threads, on Dask and on S3, also when a worker or the store goes down."""
+
+import json
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import pytest
+
+import gsla4rec
+from gsla4rec import InputError
+from gsla4rec.remote import ranges
+from gsla4rec.remote.urls import Url
+from tests.helpers import checksums
+from tests.scale.servers import ACCESS_KEY, BUCKET, SECRET_KEY, stop, wait_for
+
+SMALL = {"model.dim": 8, "train.epochs": 3, "model.rescorer": False}
+TRAINING = ["--threads", 1, *(word for k, v in SMALL.items() for word in ("--set", f"{k}={v}"))]
+IMPATIENT = """
+import os, gsla4rec.remote.requests as requests
+requests.PATIENCE, os.environ["AWS_MAX_ATTEMPTS"] = 0.5, "1"
+"""
+
+
+@contextmanager
+def running(*words, prelude=""):
+    program = f"{prelude}\nfrom gsla4rec.cli import main; main()"
+    command = [sys.executable, "-c", program, *map(str, words)]
+    job = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    try:
+        yield job
+    finally:
+        stop(job)
+
+
+def ending(job):
+    said = job.communicate(timeout=400)[0]
+    assert not any(text in said for text in ("Traceback", ACCESS_KEY, SECRET_KEY)), said
+    return job.returncode, said
+
+
+def run(*words):
+    with running(*words) as job:
+        return ending(job)
+
+
+def whole(root):
+    artifacts = gsla4rec.load(root)
+    assert all(part.is_intact() for part in artifacts.all_parts)
+    return checksums(artifacts)
+
+
+@pytest.fixture(scope="module")
+def on_s3(stored_logs):
+    return gsla4rec.prepare(stored_logs, out=f"s3://{BUCKET}/prepared").root
+
+
+@pytest.fixture(scope="module")
+def local_run(on_threads, tmp_path_factory):
+    return gsla4rec.train(on_threads, tmp_path_factory.mktemp("run"), settings=SMALL, threads=1)
+
+
+@pytest.fixture
+def downloads(monkeypatch):
+    urls, download = [], Url.download
+    monkeypatch.setattr(Url, "download", lambda url, to: urls.append(url) or download(url, to))
+    return urls
+
+
+def test_s3_gives_the_bytes_of_threads(on_s3, on_threads):
+    assert whole(on_s3) == checksums(on_threads)
+    query = "SELECT split, count(*), sum(target) FROM prefixes GROUP BY ALL ORDER BY ALL"
+    assert gsla4rec.load(on_s3).sql(query).equals(on_threads.sql(query))
+    assert gsla4rec.load(on_s3).scan("items").collect().equals(on_threads.scan("items").collect())
+
+
+def test_dask_gives_the_bytes_of_threads(cluster, logs, on_threads, tmp_path):
+    gsla4rec.prepare(logs, out=tmp_path, executor=cluster.address)
+    assert whole(tmp_path) == checksums(on_threads)
+
+
+def test_dask_on_s3_moves_no_file_through_the_client_and_leaves_no_scratch(
+    cluster, stored_logs, on_threads, url, downloads
+):
+    prepared = gsla4rec.prepare(stored_logs, out=url, executor=cluster.address)
+
+    assert downloads == []
+    assert checksums(prepared) == checksums(on_threads)
+    assert not list(cluster.folder.glob("*/*gsla4rec*"))
+
+
+def test_a_frame_reaches_the_workers_through_the_store(cluster, clicks, url, tmp_path):
+    prepared = gsla4rec.prepare(clicks[:5000], out=url, executor=cluster.address)
+
+    assert checksums(prepared) == checksums(gsla4rec.prepare(clicks[:5000], out=tmp_path))
+    assert not (url / "tables" / "frames").files()
+
+
+def test_a_worker_killed_mid_stage_changes_nothing(cluster, stored_logs, on_threads, url):
+    with running("prepare", stored_logs, "--out", url, "--executor", cluster.address) as job:
+        wait_for((url / "tables" / "index").files)
+        half_made = wait_for(lambda: next(cluster.folder.glob("*/.*/.*/*.parquet"), None))
+        stop(cluster.workers[half_made.parents[2]])
+        status, said = ending(job)
+
+    assert status == 0, said
+    assert whole(url) == checksums(on_threads)
+    assert not any(SECRET_KEY in log.read_text() for log in cluster.folder.rglob("log"))
+
+
+def test_a_scheduler_that_dies_is_reported_and_threads_resume(
+    cluster, stored_logs, on_threads, url
+):
+    with running("prepare", stored_logs, "--out", url, "--executor", cluster.address) as job:
+        wait_for((url / "tables" / "sessions").files)
+        cluster.stop()
+        status, said = ending(job)
+
+    assert status == 1 and "again to resume" in said, said
+    assert checksums(gsla4rec.prepare(stored_logs, out=url)) == checksums(on_threads)
+
+
+def test_a_cached_job_downloads_nothing(on_s3, stored_logs, downloads):
+    before = gsla4rec.load(on_s3).manifest
+    assert gsla4rec.prepare(stored_logs, out=on_s3).manifest == before
+    assert downloads == []
+
+
+def test_a_replaced_log_is_read_again_and_a_damaged_table_is_rebuilt(url, shop_log):
+    log, text = url / "clicks.csv", shop_log.read_bytes()
+    log.write_bytes(text)
+    first = gsla4rec.prepare(log, out=url / "out")
+    [items] = first.parts("items")
+    items.place.write_bytes(bytes(items.size))
+    with pytest.raises(InputError, match="does not match its checksum"):
+        items.verify()
+    assert whole(gsla4rec.prepare(log, out=url / "out").root) == checksums(first)
+
+    log.write_bytes(text.replace(b",i1", b",j1").replace(b",i2", b",j2"))
+    assert "j1" in gsla4rec.prepare(log, out=url / "out").sql("SELECT item FROM items")["item"]
+
+
+def test_the_trainer_streams_shards_and_stores_no_secret(on_s3, local_run, downloads, monkeypatch):
+    reads, fetch = [], ranges._File._fetch_range
+    monkeypatch.setattr(
+        ranges._File, "_fetch_range", lambda *read: reads.append(read) or fetch(*read)
+    )
+
+    stored = gsla4rec.train(on_s3, on_s3 / "run", settings=SMALL, threads=1)
+
+    assert stored.record["files"] == local_run.record["files"]
+    assert not [url for url in downloads if "shards" in url]
+    shards = gsla4rec.load(on_s3).parts("shards", "train")
+    assert max(end - start for file, start, end in reads if "shards-train" in file.path) < (
+        max(shard.size for shard in shards) / 10
+    )
+    served = gsla4rec.Recommender.load(stored.root).recommend(["demo-0023"])
+    assert served == gsla4rec.Recommender.load(local_run).recommend(["demo-0023"])
+    for file in on_s3.files():
+        assert not any(key.encode() in file.read_bytes() for key in (ACCESS_KEY, SECRET_KEY))
+
+
+@pytest.mark.parametrize("outage", ["short", "long"])
+@pytest.mark.parametrize("verb", ["prepare", "train"])
+def test_a_restart_of_the_store_ends_in_the_right_result(
+    s3, stored_logs, on_s3, on_threads, local_run, url, verb, outage
+):
+    source, sign = (stored_logs, "/sessions/") if verb == "prepare" else (on_s3, "/checkpoint-")
+    words = [verb, source, "--out", url, *(TRAINING if verb == "train" else [])]
+
+    with running(*words, prelude=IMPATIENT if outage == "long" else "") as job:
+        wait_for(lambda: any(sign in file for file in url.files()))
+        s3.stop()
+        try:
+            assert job.poll() is None
+            if outage == "long":
+                job.wait(120)
+        finally:
+            s3.start()
+        status, said = ending(job)
+
+    if outage == "long":
+        assert status == 1 and "does not answer" in said and "again to resume" in said, said
+        status, said = run(*words)
+    assert status == 0, said
+    if verb == "prepare":
+        assert whole(url) == checksums(on_threads)
+    else:
+        assert gsla4rec.Run.load(url).record["files"] == local_run.record["files"]
+
+
+def test_two_jobs_on_one_url_leave_the_result_of_one(url, shop_log, shop_artifacts, tmp_path):
+    other = gsla4rec.prepare(shop_log, out=tmp_path, settings={"split.test": 0.2})
+    words = ["prepare", shop_log, "--out", url]
+    with running(*words) as first, running(*words, "--set", "split.test=0.2") as second:
+        assert [ending(job)[0] for job in (first, second)] == [0, 0]
+
+    status, said = run("prune", url, "--json")
+    assert status == 0 and json.loads(said)["files"] > 0
+    assert whole(url) in (checksums(shop_artifacts), checksums(other))
+
+
+def test_wrong_credentials_are_named_but_not_shown(on_s3, monkeypatch):
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "a-wrong-secret")
+    status, said = run("inspect", on_s3)
+    assert status == 2 and "Check the credentials" in said and "a-wrong-secret" not in said
