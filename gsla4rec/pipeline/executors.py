@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -74,11 +74,13 @@ def _dask(name: str, resources: Resources, job: Path) -> Iterator[Pool]:
         raise InputError("--executor takes no password or query. Put TLS keys in Dask's settings.")
     try:
         from distributed import Client, KilledWorker, LocalCluster
+        from distributed.client import ClosedClientError
+        from distributed.comm import CommClosedError
     except ImportError:
         raise InputError(f"--executor {name} needs Dask: pip install 'gsla4rec[dask]'.") from None
 
     def share_of_a_worker(tasks: int) -> Resources:
-        workers = client.scheduler_info(n_workers=-1)["workers"]
+        workers = client.scheduler_info(n_workers=-1).get("workers", {})
         return worker_share(resources, list(workers.values()), tasks)
 
     with ExitStack() as stack:
@@ -105,9 +107,15 @@ def _dask(name: str, resources: Resources, job: Path) -> Iterator[Pool]:
                 f"A task's worker died {error.allowed_failures + 1} times, perhaps out of memory. "
                 "Run the same command again to resume."
             ) from None
+        except (CancelledError, ClosedClientError, CommClosedError):
+            raise ConnectionError(
+                f"The Dask scheduler at {address} is gone, or cancelled the job. Run the same "
+                "command again to resume."
+            ) from None
         finally:
-            with suppress(OSError):  # the next job on each worker clears up instead
-                client.run(partial(_leave, resources.scratch, job.name), on_error="ignore")
+            if client.status == "running":  # or else the next job on each worker clears up
+                with suppress(OSError):
+                    client.run(partial(_leave, resources.scratch, job.name), on_error="ignore")
 
 
 def _leave(scratch: Path | None, job: str) -> None:

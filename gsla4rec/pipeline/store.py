@@ -112,9 +112,10 @@ class Store:
         finished = as_completed(futures)
         for future in track(finished, title, len(futures)) if title else finished:
             if future.exception():
+                for later in futures[futures.index(future) + 1 :]:
+                    later.cancel()
                 break
-        # In order, so that the same input reports the same fault.
-        return [future.result() for future in [one for one in futures if not one.cancel()]]
+        return [future.result() for future in futures]  # in order, for the same fault each time
 
 
 @contextmanager

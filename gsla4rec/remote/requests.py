@@ -1,6 +1,7 @@
 """Calls to a store: retried while it may come back, with faults that name no secret."""
 
 import errno
+import os
 import re
 import time
 from collections.abc import Callable
@@ -40,7 +41,10 @@ def request(url: str, call: Callable[[Any, str], T], patient: bool = True) -> T:
 
 
 def without_secrets(text: str) -> str:
-    """`text` with no user, password or query in any URL."""
+    """`text` with no user, password or query in any URL, and no key from the environment."""
+    for name, value in os.environ.items():
+        if re.search("KEY|SECRET|TOKEN|PASSWORD", name) and len(value.strip()) >= 8:
+            text = text.replace(value.strip(), f"${name}")
     return re.sub(r"(://[^\s?]*)\?[^\s\"']*", r"\1", re.sub(r"(?<=://)\S*@", "", text))
 
 
@@ -62,20 +66,23 @@ def _connect(url: str) -> tuple[Any, str]:
 def _final(error: Exception, url: str, reason: str) -> Exception | None:
     """What to raise for a fault that waiting cannot mend."""
     # fsspec reports any fault of a web server as a missing file, caused by that fault.
-    status = getattr(error.__cause__ or error, "status", None)
-    if isinstance(error, PermissionError) or status in (401, 403) or _is_named(error, "Credential"):
+    cause, number = error.__cause__, getattr(error, "errno", None)
+    status = getattr(cause or error, "status", None) or 0
+    is_refused = isinstance(error, PermissionError) or number == errno.EROFS or status in (401, 403)
+    if is_refused or _is_named(error, "Credential"):
         return InputError(
             f"Access to {url} was refused: {reason}. Check the credentials in the environment."
         )
+    if status >= 500 or (cause and _is_named(cause, "Connect", "Timeout")):
+        return None
     if isinstance(error, FileNotFoundError | NotADirectoryError | IsADirectoryError):
         return FileNotFoundError(f"{url}: there is no such file or bucket.")
-    if isinstance(error, ValueError | NotImplementedError) or _is_named(error, "Param", "Profile"):
+    is_invalid = isinstance(error, ValueError | NotImplementedError) or number == errno.EINVAL
+    if is_invalid or _is_named(error, "Param", "Profile"):
         return InputError(f"{url} cannot be used: {reason}.")
-    if isinstance(error, OSError) and error.errno in _FULL_DISK:
-        return error
-    return None
+    return error if number in _FULL_DISK else None
 
 
-def _is_named(error: Exception, *words: str) -> bool:
-    """botocore's exceptions, told apart without importing it."""
+def _is_named(error: BaseException, *words: str) -> bool:
+    """The exceptions of botocore and aiohttp, told apart without importing them."""
     return any(word in type(error).__name__ for word in words)

@@ -78,6 +78,15 @@ def test_running_out_of_memory_names_the_stage_and_the_flag(tmp_path):
         store.run(Stage("hoard", f"{__name__}:hoard", version=1), [{}])
 
 
+def test_a_stage_too_large_for_the_disk_is_refused_unless_it_is_stored(run, tmp_path):
+    run(1)
+    with open_store(tmp_path) as store:
+        store.run(NUMBERS, [{"number": 1}], bytes_each=10**18)
+        with pytest.raises(OSError, match=r"'numbers' will write about 1,000,000,000\.0 GB"):
+            store.run(NUMBERS, [{"number": 1}, {"number": 2}], bytes_each=10**18)
+    assert ran == [1]
+
+
 def test_tasks_share_the_threads_and_the_memory():
     resources = Resources.of(threads=8, memory_limit="2GB")
     assert resources.shared_by(1) == Resources(8, 2_000_000_000)

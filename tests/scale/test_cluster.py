@@ -3,7 +3,10 @@
 import json
 import subprocess
 import sys
+import threading
 from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -12,7 +15,7 @@ from gsla4rec import InputError
 from gsla4rec.remote import ranges
 from gsla4rec.remote.urls import Url
 from tests.helpers import checksums
-from tests.scale.servers import ACCESS_KEY, BUCKET, SECRET_KEY, stop, wait_for
+from tests.scale.servers import ACCESS_KEY, BUCKET, HOST, SECRET_KEY, stop, wait_for
 
 SMALL = {"model.dim": 8, "train.epochs": 3, "model.rescorer": False}
 TRAINING = ["--threads", 1, *(word for k, v in SMALL.items() for word in ("--set", f"{k}={v}"))]
@@ -204,3 +207,17 @@ def test_wrong_credentials_are_named_but_not_shown(on_s3, monkeypatch):
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "a-wrong-secret")
     status, said = run("inspect", on_s3)
     assert status == 2 and "Check the credentials" in said and "a-wrong-secret" not in said
+
+
+def test_a_web_server_can_hold_a_log_but_no_output(shop_log, shop_artifacts, tmp_path):
+    handler = partial(SimpleHTTPRequestHandler, directory=shop_log.parent)
+    with ThreadingHTTPServer((HOST, 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        site = f"http://{HOST}:{server.server_port}"
+        prepared = gsla4rec.prepare(f"{site}/{shop_log.name}", out=tmp_path)
+        with pytest.raises(InputError, match="no log file at"):
+            gsla4rec.prepare(f"{site}/gone.csv", out=tmp_path)
+        with pytest.raises(InputError, match="read-only"):
+            gsla4rec.prepare(shop_log, out=f"{site}/out")
+        server.shutdown()
+    assert checksums(prepared) == checksums(shop_artifacts)

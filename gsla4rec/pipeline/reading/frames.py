@@ -12,8 +12,6 @@ from gsla4rec.artifacts import TABLES
 from gsla4rec.errors import InputError
 from gsla4rec.files import atomic, make_folder, temporary_name
 from gsla4rec.pipeline.folder import key_of
-from gsla4rec.pipeline.reading.inputs import Found, Input, measure_file
-from gsla4rec.pipeline.resources import Resources
 from gsla4rec.pipeline.store import Store
 from gsla4rec.remote.urls import Place, Url
 
@@ -36,16 +34,6 @@ def saved_frames(frames: Sequence[Any], store: Store) -> Iterator[list[Place]]:
     finally:
         for place in places:
             place.unlink(missing_ok=True)
-
-
-def save_frames(frames: Sequence[Any], folder: Path) -> list[Input]:
-    inputs = []
-    for number, frame in enumerate(frames, 1):
-        path, label = folder / f"{number}.parquet", f"frame {number}"
-        table = _to_arrow(frame).replace_schema_metadata()
-        pq.write_table(table, path, use_dictionary=False, write_statistics=False)
-        inputs.append(measure_file(Found(path, label, label), Resources(1)))
-    return inputs
 
 
 def _to_arrow(frame: Any) -> pa.Table:

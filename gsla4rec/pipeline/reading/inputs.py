@@ -61,7 +61,7 @@ class Input:
         return [self.checksum, self.name]
 
 
-class Found(NamedTuple):
+class _Found(NamedTuple):
     place: Place
     label: str
     name: str
@@ -80,15 +80,10 @@ def open_inputs(store: Store, source: Source, frames: Sequence[Any]) -> Iterator
 
     with saved_frames(frames, store) as places:
         names = [f"frame {number}" for number in range(1, len(places) + 1)]
-        found = list(map(Found, places, names, names))
-        yield store.map(measure_file, found)
+        yield store.map(_measure_file, list(map(_Found, places, names, names)))
 
 
-def find_inputs(source: Source, output: Place, threads: int) -> list[Input]:
-    return [measure_file(file, Resources(threads)) for file in _find(source, output)]
-
-
-def measure_file(file: Found, resources: Resources) -> Input:
+def _measure_file(file: _Found, resources: Resources) -> Input:
     place, label, name, split = file
     if isinstance(place, Url):
         size = place.stat().st_size
@@ -111,7 +106,7 @@ def checksum_object(workspace: Workspace, url: Url, size: int, etag: str) -> dic
     return {"checksum": digest}
 
 
-def _measure(store: Store, files: list[Found]) -> list[Input]:
+def _measure(store: Store, files: list[_Found]) -> list[Input]:
     """An object's checksum is stored under its tag, so an unchanged one is not downloaded."""
     urls = [file.place for file in files if isinstance(file.place, Url)]
     with ThreadPoolExecutor(AT_ONCE) as pool:
@@ -123,11 +118,11 @@ def _measure(store: Store, files: list[Found]) -> list[Input]:
         for (file, stat), output in zip(tagged.items(), store.run(CHECKSUM, tasks), strict=True)
     }
     others = [file for file in files if file not in inputs]
-    inputs.update(zip(others, store.map(measure_file, others), strict=True))
+    inputs.update(zip(others, store.map(_measure_file, others), strict=True))
     return [inputs[file] for file in files]
 
 
-def _find(source: Source, output: Place) -> list[Found]:
+def _find(source: Source, output: Place) -> list[_Found]:
     """Each file once, by split and then by path. What a job wrote in `output` is passed over."""
     given = [key for key in PATH_KEYS if getattr(source, key)]
     if not given:
@@ -137,7 +132,7 @@ def _find(source: Source, output: Place) -> list[Found]:
             f"Both source.path and source.{given[1]} are set. Use source.path for one log, or "
             "source.train, source.valid and source.test for files already split."
         )
-    found: dict[Place, Found] = {}
+    found: dict[Place, _Found] = {}
     names: set[str] = set()
     for key in given:
         split = None if key == "path" else key
@@ -151,7 +146,7 @@ def _find(source: Source, output: Place) -> list[Found]:
             files += matches
         for path, name in sorted(files, key=_natural_order):
             if (real := path.resolve()) not in found:
-                found[real] = Found(
+                found[real] = _Found(
                     path.absolute(), str(path), _claim_name(name, path, names), split
                 )
             elif (first := found[real].split) != split:
