@@ -117,9 +117,9 @@ def test_a_scheduler_that_dies_is_reported_and_threads_resume(
     with running("prepare", stored_logs, "--out", url, "--executor", cluster.address) as job:
         wait_for((url / "tables" / "sessions").files)
         cluster.stop()
-        status, said = ending(job)
+        said = job.communicate(timeout=400)[0]  # with whatever Dask itself logs
 
-    assert status == 1 and "again to resume" in said, said
+    assert job.returncode == 1 and "Error: The Dask scheduler at" in said, said
     assert checksums(gsla4rec.prepare(stored_logs, out=url)) == checksums(on_threads)
 
 
