@@ -77,6 +77,26 @@ def test_a_rank_with_other_settings_ends_the_job(demo_data, tmp_path):
     assert "other data or settings than rank 0" in second[1]
 
 
+def test_a_rank_that_fails_and_lives_on_keeps_no_other_waiting(demo_data, tmp_path):
+    program = f"""
+import time, gsla4rec
+try:
+    gsla4rec.train({str(demo_data.root)!r}, {str(demo_data.root / "manifest.json")!r}, device="cpu")
+except gsla4rec.InputError:
+    time.sleep(600)
+"""
+    first, second = start_ranks(["-c", program], command(demo_data, tmp_path))
+    try:
+        ((status, logged),) = endings([second])
+        assert first.poll() is None
+    finally:
+        first.kill()
+        first.communicate()
+
+    assert status == 1
+    assert "stopped because another rank did" in logged
+
+
 def test_a_nan_stops_every_rank_with_its_cause(demo_data, tmp_path):
     words = command(demo_data, tmp_path, {"train.learning_rate": "1.0e+30"})
 

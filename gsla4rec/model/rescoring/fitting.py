@@ -15,11 +15,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gsla4rec.model.adam import Adam
-from gsla4rec.model.device import autocast, round_rows, send, shared_threads, side_by_side
+from gsla4rec.model.device import round_rows, send, shared_threads, side_by_side
 from gsla4rec.model.queries import HeldOut
 from gsla4rec.model.ranker import Ranker
 from gsla4rec.model.ranking import on_host
-from gsla4rec.model.rescoring.rescorer import Rescorer
+from gsla4rec.model.rescoring.gradients import judge_gradients
+from gsla4rec.model.rescoring.rescorer import Panel, Rescorer
 from gsla4rec.progress import log, track
 from gsla4rec.signals import POPULARITY
 
@@ -90,21 +91,18 @@ class _Pupil:
     def __init__(
         self, judge: torch.nn.Module, lessons: list[Lesson], epochs: int, precision: torch.dtype
     ) -> None:
-        self.judge, self.precision, self.device = judge, precision, next(judge.parameters()).device
+        self.judge, self.precision = Panel(*judge.parameters()), precision
         self.course = [lessons[at] for _ in range(epochs) for at in torch.randperm(len(lessons))]
-        self.adam = Adam(judge.parameters(), decay=WEIGHT_DECAY)
+        self.adam = Adam(self.judge, decay=WEIGHT_DECAY)
         self.step, self.busy = 0, Lock()
 
     def study(self) -> None:
         """One step down the cross-entropy of each target within its shortlist."""
         with self.busy:
-            _, features, samples, answers = send(self.course[self.step], self.device)
-            with autocast(self.device, self.precision):
-                log_probs = self.judge(features.to(self.precision), samples, len(answers) + 1)
-            loss = log_probs.index_select(0, answers).sum() / -STEP_SAMPLES
-            gradients = torch.autograd.grad(loss, list(self.judge.parameters()))
+            _, features, samples, answers = send(self.course[self.step], self.judge.own.device)
+            gradients = judge_gradients(self.judge, features.to(self.precision), samples, answers)
             pace = min((self.step + 1) / WARM_UP_STEPS, 1) * (1 - self.step / len(self.course))
-            self.adam.step(gradients, LEARNING_RATE * pace)
+            self.adam.step([total / STEP_SAMPLES for total in gradients], LEARNING_RATE * pace)
             self.step += 1
 
 

@@ -8,6 +8,7 @@ from contextlib import nullcontext
 from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
 import torch
 
 from gsla4rec.artifacts import Artifacts, Part
@@ -71,10 +72,11 @@ def _train(
     inputs = _inputs(artifacts)
     material = [TRAINER_VERSION, sections, [part.checksum for part in inputs]]
     key = hashlib.sha256(json.dumps(material).encode()).hexdigest()
-    if team.hear(key) != key:
+    # Every rank must draw the same batches, and NumPy's draws may change between releases.
+    if team.hear(own := [key, np.__version__]) != own:
         raise InputError(
-            f"Rank {team.rank} has other data or settings than rank 0. "
-            "Give every host the same prepared folder and the same command."
+            f"Rank {team.rank} has other data or settings than rank 0, or another NumPy. "
+            "Give every host the same prepared folder, command and packages."
         )
 
     # Serving repeats the first, and warns of the second.
