@@ -40,8 +40,10 @@ def read_bucket(bucket: Bucket, resources: Resources) -> pa.Table:
 
 def spread_events(workspace: Workspace, log: Log, buckets: int, engine: str) -> None:
     """Deal a stretch of a long log into buckets. `engine` is DuckDB's version, for the key."""
+    rows = max(1, sum(part.rows for part in log.files))
     with connect(workspace.resources) as connection:
-        events = bucketed_events(connection, log, buckets).to_arrow_table().combine_chunks()
+        # As one batch, since taking rows from several would copy them all each time.
+        events = bucketed_events(connection, log, buckets).to_arrow_table(rows).combine_chunks()
     deal(workspace, events.drop_columns("bucket"), events["bucket"].to_numpy(), buckets)
 
 

@@ -4,8 +4,10 @@ Stages that touch every click run once per bucket. Between them, small global st
 cuts and the vocabulary, and plan the merge.
 """
 
+import sys
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -87,8 +89,10 @@ def clean_sessions(store: Store, events: "Events", clean: Clean, split: Split) -
         clicks, counts, wanted={"valid": split.valid, "test": split.test} | events.buckets
     )
 
+    sessions = _number(store, encoded)
+    _give_back_memory()
     return Cleaned(
-        sessions=_number(store, encoded),
+        sessions=sessions,
         items=items,
         item_counts=item_counts,
         clean=clean,
@@ -166,6 +170,16 @@ def _number(store: Store, encoded: Sequence[Output]) -> list[Part]:
             tasks.append(merge | {"kept": kept, "file_edges": file_edges, "first_id": first_id})
         first_id += sessions[split]
     return parts_of(store.run(SESSIONS, tasks), "sessions")
+
+
+def _give_back_memory() -> None:
+    """Allocators keep what the tasks freed, which the later stages' large arrays cannot reuse."""
+    if arrow := sys.modules.get("pyarrow"):  # or else no task ran here
+        import ctypes
+
+        arrow.default_memory_pool().release_unused()
+        with suppress(AttributeError):  # only glibc has it
+            ctypes.CDLL(None).malloc_trim(0)
 
 
 def _total(outputs: Sequence[Output], note: str) -> Counter[str]:
