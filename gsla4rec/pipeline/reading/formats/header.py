@@ -71,12 +71,12 @@ def _given_header(data: bytes, names: list[str]) -> Header:
                 return Header(names, separator)
     raise InputError(
         f"source.columns has {len(names)} names, but the lines do not have {len(names)} fields. "
-        f"The first is: {_first_lines(data)[0].decode(errors='replace').strip()[:200]}"
+        f"The first is: {next(_first_lines(data)).decode(errors='replace').strip()[:200]}"
     )
 
 
-def _first_lines(data: bytes) -> list[bytes]:
-    return [line[0] for line in islice(_LINE.finditer(data, 0, _SEARCHED_BYTES), _SEARCHED_LINES)]
+def _first_lines(data: bytes) -> Iterator[bytes]:
+    return (line[0] for line in islice(_LINE.finditer(data, 0, _SEARCHED_BYTES), _SEARCHED_LINES))
 
 
 def _split(line: bytes, separator: str) -> list[str]:

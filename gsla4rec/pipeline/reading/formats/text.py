@@ -3,7 +3,7 @@
 import codecs
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +17,7 @@ BLOCK_BYTES = 16 << 20
 PORTION_BLOCKS = 10
 MAX_LINE_BYTES = 16 << 20
 
+_READ_BYTES = 1 << 17  # making room for a whole block at once slows a small file down
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh9": "bz2"}
 _ENCODING_ADVICE = "Name its encoding, as in --set source.encoding=cp1252 (or utf-16)."
 
@@ -76,7 +77,9 @@ class TextFile:
                 else:
                     stream = pa.input_stream(file, compression=self._codec)
                 stream = pa.transcoding_input_stream(stream, self._encoding, "utf-8")
-                while data := stream.read(BLOCK_BYTES):
+                step = min(_READ_BYTES, BLOCK_BYTES)
+                reads = iter(lambda: stream.read(step), b"")
+                while data := b"".join(islice(reads, BLOCK_BYTES // step)):
                     yield data
             except LookupError:
                 raise InputError(
