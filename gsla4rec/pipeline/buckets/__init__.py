@@ -14,6 +14,7 @@ from gsla4rec.pipeline.store import Output, Stage, Store
 EVENTS_PER_BUCKET = 1_600_000
 MOST_SCANS = 4  # past this many buckets, spreading the events costs less than rescanning them
 PLACES_PER_FILE = 2**40
+BYTES_PER_EVENT = 10  # about the least that a stage writes, for the check of free space
 
 SPREAD = Stage("spread", f"{__name__}.dealing:spread_events", 2, ("buckets/bucket.sql",))
 
@@ -60,12 +61,14 @@ Bucket = Scan | Hand
 
 
 def make_buckets(store: Store, log: Log) -> list[Bucket]:
-    count = max(1, math.ceil(sum(part.rows for part in log.files) / EVENTS_PER_BUCKET))
+    events = sum(part.rows for part in log.files)
+    count = max(1, math.ceil(events / EVENTS_PER_BUCKET))
     engine = import_module("duckdb").__version__ if count > 1 else None
     if count <= MOST_SCANS:
         return [Scan(log, number, count, engine) for number in range(count)]
     tasks = [{"log": stretch, "buckets": count, "engine": engine} for stretch in log.stretches()]
-    return [*hands_of(store.run(SPREAD, tasks), count)]
+    spread = store.run(SPREAD, tasks, BYTES_PER_EVENT * events // len(tasks))
+    return [*hands_of(spread, count)]
 
 
 def hands_per_file(hands: int) -> int:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from gsla4rec.artifacts import SPLITS, Part
 from gsla4rec.errors import InputError
+from gsla4rec.pipeline.buckets import BYTES_PER_EVENT
 from gsla4rec.pipeline.cleaning.policy import NEVER, Cuts, resolve_defaults
 from gsla4rec.pipeline.store import Output, Stage, Store, parts_of
 from gsla4rec.progress import log as logger
@@ -107,7 +108,8 @@ def clean_sessions(store: Store, events: "Events", clean: Clean, split: Split) -
 
 def _order(store: Store, events: "Events", recipe: str) -> list[Ordered]:
     planned = [(given, bucket) for given, buckets in events.buckets.items() for bucket in buckets]
-    outputs = store.run(ORDER, [{"bucket": bucket, "recipe": recipe} for _, bucket in planned])
+    tasks = [{"bucket": bucket, "recipe": recipe} for _, bucket in planned]
+    outputs = store.run(ORDER, tasks, BYTES_PER_EVENT * events.counts["kept"] // len(tasks))
     return [(given, output) for (given, _), output in zip(planned, outputs, strict=True)]
 
 
