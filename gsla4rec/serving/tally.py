@@ -1,6 +1,7 @@
 """Counts texts on disk, so that memory does not grow with a log."""
 
 import glob
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gsla4rec.pipeline.engine import connect, query
-from gsla4rec.pipeline.resources import Resources
+from gsla4rec.pipeline.resources import TASK_MEMORY, Resources
 
 
 class Counted(NamedTuple):
@@ -20,7 +21,8 @@ class Counted(NamedTuple):
 class Tally:
     def __init__(self, stem: Path, resources: Resources) -> None:
         """Its files are named after `stem`, in a folder that the caller removes."""
-        self.stem, self.resources = stem, resources
+        self.stem = stem
+        self.resources = replace(resources, threads=1, memory_limit=TASK_MEMORY)  # then it spills
         self.files: list[str] = []
 
     def add(self, texts: pa.Array) -> None:
