@@ -19,12 +19,9 @@ def summarize(outcomes: Outcomes, cutoffs: Sequence[int]) -> dict[str, Any]:
     def results(name: str) -> dict[str, Any]:
         # Worked out for one recommender at a time: each is several numbers for every sample.
         own = earned if name == MODEL else gains(outcomes.ranks[name], cutoffs)
-        places = outcomes.best_places[name]
-        coverage = {
-            f"coverage@{k}": 100.0 * np.count_nonzero(places <= k) / len(places) for k in cutoffs
-        }
+        coverage = {f"coverage@{k}": 100.0 * (outcomes.best_places[name] <= k) for k in cutoffs}
         return {
-            "metrics": means(own) | coverage,
+            "metrics": means(own | coverage),
             "intervals": {key: bootstrap.interval(values) for key, values in own.items()},
         }
 
