@@ -219,6 +219,7 @@ class Artifacts:
             from gsla4rec.remote.ranges import StoredFiles, address
 
             connection.register_filesystem(StoredFiles())
+            connection.execute("SET enable_external_file_cache = true")
         for table in self.tables:
             parts = self.parts(table)
             is_remote = isinstance(self.root, Url)

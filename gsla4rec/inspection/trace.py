@@ -10,8 +10,9 @@ from gsla4rec.errors import InputError
 from gsla4rec.inspection.queries import fetch, open_tables
 from gsla4rec.inspection.raw_ids import with_raw_ids
 from gsla4rec.inspection.sample import describe_sample
+from gsla4rec.pipeline.buckets.dealing import bucketed_events
 from gsla4rec.pipeline.cleaning.clicks import TIME
-from gsla4rec.pipeline.cleaning.ordering import bucketed_events, order_clicks
+from gsla4rec.pipeline.cleaning.ordering import order_clicks
 from gsla4rec.pipeline.cleaning.partitions import source_logs
 from gsla4rec.pipeline.cleaning.policy import Cuts
 from gsla4rec.pipeline.cleaning.rules import REASONS, judge

@@ -24,6 +24,7 @@ def connect(resources: Resources) -> "DuckDBPyConnection":
     config: dict[str, str | bool | int | float | list[str]] = {
         "threads": resources.threads,
         "autoinstall_known_extensions": False,
+        "enable_external_file_cache": False,  # a second copy of what the system caches
         # Databases that share a spill folder overwrite each other's files.
         "temp_directory": str(temporary_name(scratch / "gsla4rec")),
     }

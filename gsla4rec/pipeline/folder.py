@@ -53,7 +53,8 @@ def key_of(material: str) -> str:
 
 
 def name_in(root: Place, place: Place) -> str:
-    return place.relative_to(root).as_posix()
+    """The path of a `place` in `root`. `relative_to` is slow for thousands of files."""
+    return str(place).removeprefix(str(root)).lstrip("/")
 
 
 def claim(root: Place) -> AbstractContextManager[None]:

@@ -104,11 +104,12 @@ class Store:
     ) -> list[Any]:
         """`function(job, its resources)` for each job, on the executor. Nothing is stored."""
         share = self.pool.share(len(jobs))
+        if self.pool.is_elsewhere:
+            function = partial(_in_scratch, function, self.job)
+        else:
+            share = replace(share, scratch=self.resources.scratch)
         # Bound beforehand, since Dask would take the arguments apart to look for futures.
-        futures = [
-            self.pool.executor.submit(partial(_in_scratch, function, job, share, self.job))
-            for job in jobs
-        ]
+        futures = [self.pool.executor.submit(partial(function, job, share)) for job in jobs]
         finished = as_completed(futures)
         for future in track(finished, title, len(futures)) if title else finished:
             if future.exception():
@@ -159,7 +160,7 @@ def _content(value: Any) -> Any:
 
 
 def _in_scratch(
-    function: Callable[[Any, Resources], Any], job: Any, resources: Resources, name: str
+    function: Callable[[Any, Resources], Any], name: str, job: Any, resources: Resources
 ) -> Any:
     with joined_scratch(resources.scratch, name) as scratch:
         return function(job, replace(resources, scratch=scratch))

@@ -213,23 +213,24 @@ def _written(root: Place, output: Place) -> list[Place]:
 
 
 def _walk(path: Path, root: Path, written: list[Place]) -> Iterator[Path]:
-    if any(map(path.resolve().is_relative_to, written)):
-        return
-    if (path != root and (path / SWEEP_MARKER).exists()) or is_signed(path, RECOMMENDATIONS):
+    real = os.path.realpath(path)  # as text, since this runs for each of thousands of files
+    if f"{real}/".startswith(tuple(f"{place}/" for place in written)):
         return
     if not path.is_dir():
-        yield path
-        return
-    for child in path.iterdir():
-        if not _NOT_A_LOG.fullmatch(child.name):
-            yield from _walk(child, root, written)
+        if not is_signed(path, RECOMMENDATIONS):
+            yield path
+    elif path == root or not (path / SWEEP_MARKER).exists():
+        for child in path.iterdir():
+            if not _NOT_A_LOG.fullmatch(child.name):
+                yield from _walk(child, root, written)
 
 
 def _claim_name(name: str, path: Place, taken: set[str]) -> str:
     """`name`, or as much more of the path as it takes to tell this file from earlier ones."""
-    parts = Path(path.absolute()).parts
-    options = [name, *("/".join(parts[-depth:]) for depth in range(2, len(parts) + 1))]
-    name = next(option for option in options if option not in taken)
+    if name in taken:
+        parts = Path(path.absolute()).parts
+        options = ("/".join(parts[-depth:]) for depth in range(2, len(parts) + 1))
+        name = next(option for option in options if option not in taken)
     taken.add(name)
     return os.fsencode(name).decode(errors="replace")
 
