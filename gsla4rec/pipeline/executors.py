@@ -37,7 +37,7 @@ def open_pool(name: str, resources: Resources, job: Path) -> AbstractContextMana
 
 
 def for_processes(resources: Resources) -> Resources:
-    """What is left for the tasks, once each has a process of its own beside this one."""
+    """What is left for the tasks, once each has a process of its own."""
     if resources.memory_limit is None:
         return resources
     for workers in range(resources.workers, 1, -1):

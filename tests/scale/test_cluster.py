@@ -221,3 +221,18 @@ def test_a_web_server_can_hold_a_log_but_no_output(shop_log, shop_artifacts, tmp
             gsla4rec.prepare(shop_log, out=f"{site}/out")
         server.shutdown()
     assert checksums(prepared) == checksums(shop_artifacts)
+
+
+def test_the_commands_that_read_work_on_s3(url, shop_log):
+    assert run("run", shop_log, "--out", url, *TRAINING)[0] == 0
+    for words in (
+        ["inspect", url, "--session", "s7"],
+        ["sql", url, "FROM shards LIMIT 1", "--out", url / "one.parquet"],
+        ["verify", url],
+        ["report", url, "--out", url / "report.html"],
+        ["recommend", url / "run", "--sessions", shop_log, "--out", url / "next.parquet"],
+    ):
+        status, said = run(*words)
+        assert status == 0, said
+    assert {"one.parquet", "report.html", "next.parquet"} <= {file.name for file in url.files()}
+    assert not [file for file in url.files() if ".leases" in file]
