@@ -7,12 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from gsla4rec.pipeline.buckets import Bucket
-from gsla4rec.pipeline.buckets.dealing import bucketed_events, read_bucket
+from gsla4rec.pipeline.buckets.dealing import read_bucket
 from gsla4rec.pipeline.buckets.sorting import stable_order
 from gsla4rec.pipeline.cleaning.clicks import Clicks
 from gsla4rec.pipeline.store import Workspace
-
-__all__ = ["bucketed_events", "order_bucket", "order_clicks"]
 
 
 def order_bucket(workspace: Workspace, bucket: Bucket, recipe: str) -> dict[str, Any]:
