@@ -15,6 +15,7 @@ from gsla4rec import InputError
 from gsla4rec.remote import ranges
 from gsla4rec.remote.urls import Url
 from tests.helpers import checksums
+from tests.ranks import torchrun
 from tests.scale.servers import ACCESS_KEY, BUCKET, HOST, SECRET_KEY, stop, wait_for
 
 SMALL = {"model.dim": 8, "train.epochs": 3, "model.rescorer": False}
@@ -236,3 +237,12 @@ def test_the_commands_that_read_work_on_s3(url, shop_log):
         assert status == 0, said
     assert {"one.parquet", "report.html", "next.parquet"} <= {file.name for file in url.files()}
     assert not [file for file in url.files() if ".leases" in file]
+
+
+def test_two_ranks_train_on_s3_as_they_do_locally(url, shop_log, shop_artifacts, tmp_path):
+    gsla4rec.prepare(shop_log, out=url)
+    for data, out in ((url, url / "run"), (shop_artifacts.root, tmp_path)):
+        torchrun("-m", "gsla4rec", "train", data, "--out", out, "--device", "cpu", *TRAINING)
+
+    there, here = (gsla4rec.Run.load(root).record for root in (url / "run", tmp_path))
+    assert (there["training"]["ranks"], there["files"]) == (2, here["files"])
