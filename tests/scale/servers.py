@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
 import fsspec
 
@@ -94,6 +95,9 @@ class S3Server:
 
     def stop(self):
         stop(self.process)
+        for port in self.ports.values():  # a killed server leaves its sockets behind
+            for path in Path("/tmp").glob(f"seaweedfs-*-{port}.sock"):
+                path.unlink()
 
     def _takes_a_file(self):
         store = fsspec.filesystem("s3", skip_instance_cache=True)
