@@ -55,7 +55,7 @@ def item_contexts(vectors: Tensor, popularity: Tensor, sessions: Sequence[Part])
             items, starts = torch.tensor(clicks.values).long(), torch.tensor(clicks.offsets[:-1])
             means = F.embedding_bag(items, table, starts, mode="mean")
             totals.index_add_(0, items, means.index_select(0, torch.from_numpy(clicks.rows)))
-    return totals / (popularity[POPULARITY.index("clicks"), :, None].cpu() + 1)
+    return totals.div_(popularity[POPULARITY.index("clicks"), :, None].cpu() + 1)
 
 
 def describe(shortlist: Shortlist, items: Items, pauses: bool) -> Features:

@@ -67,10 +67,6 @@ class Judge(nn.Module):
         self.rivals = nn.Linear(WIDTH, WIDTH, bias=False)
         self.verdict = nn.Linear(WIDTH, 1, bias=False)
 
-    def forward(self, x: Tensor, samples: Tensor, n_samples: int) -> Tensor:
-        """Standardised features [C, F] to log-probabilities [C] within each sample."""
-        return Panel.of([self]).judge(x, samples, n_samples)[:, 0]
-
 
 class Panel(NamedTuple):
     """J judges, with their weights stacked so that they share each operation.

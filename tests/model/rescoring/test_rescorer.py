@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import torch
-from torch.testing import assert_close
 
 from gsla4rec.model.rescoring.rescorer import Rescorer
 from gsla4rec.ragged import offsets_of
@@ -31,5 +30,3 @@ def test_a_chance_is_the_mean_of_what_each_judge_gives_within_one_shortlist(n_sa
     )
 
     np.testing.assert_allclose(found, verdicts.mean(0), rtol=1e-4)
-    samples = torch.repeat_interleave(sizes)
-    assert_close(rescorer.judges[1](x, samples, n_samples).exp(), verdicts[1])
