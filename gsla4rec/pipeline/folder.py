@@ -13,7 +13,7 @@ import json
 import os
 import shutil
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
@@ -57,14 +57,14 @@ def name_in(root: Place, place: Place) -> str:
     return str(place).removeprefix(str(root)).lstrip("/")
 
 
-def claim(root: Place) -> AbstractContextManager[None]:
-    """The right to write in `root`, with no fear of `prune`."""
+def claim(root: Place) -> AbstractContextManager[Callable[[], bool]]:
+    """The right to write in `root`, with no fear of `prune`. It tells whether the job is alone."""
     _refuse_foreign(root)
     return _claim_url(root) if isinstance(root, Url) else _claim_path(root)
 
 
 @contextmanager
-def _claim_url(root: Url) -> Iterator[None]:
+def _claim_url(root: Url) -> Iterator[Callable[[], bool]]:
     """Jobs may overlap: they give a task's files the same bytes, and the last manifest stands.
 
     So a rerun need not wait for a killed job's lease to lapse.
@@ -75,11 +75,11 @@ def _claim_url(root: Url) -> Iterator[None]:
             log.warning("%s is being pruned. Waiting for that to finish.", root)
             while _PRUNE in lease.others():
                 time.sleep(POLL_SECONDS)
-        yield
+        yield lambda: _JOB not in lease.others()
 
 
 @contextmanager
-def _claim_path(root: Path) -> Iterator[None]:
+def _claim_path(root: Path) -> Iterator[Callable[[], bool]]:
     """Be the only writer. The lock dies with the process, so none is ever stale."""
     try:
         (root / TABLES).mkdir(parents=True, exist_ok=True)
@@ -93,7 +93,7 @@ def _claim_path(root: Path) -> Iterator[None]:
             log.warning("Another job is working in %s. Waiting for it to finish.", root)
             fcntl.flock(lock, fcntl.LOCK_EX)
         _remove_leftovers(root)
-        yield
+        yield lambda: True
 
 
 def record_snapshot(root: Place, folders: Iterable[Place]) -> str:

@@ -11,7 +11,8 @@ from gsla4rec.pipeline.cleaning import Cleaned
 from gsla4rec.pipeline.cleaning.policy import NEVER, to_time
 from gsla4rec.pipeline.folder import name_in, record_snapshot
 from gsla4rec.pipeline.reading import Events
-from gsla4rec.pipeline.store import Output, Store, parts_of
+from gsla4rec.pipeline.receipts import Output
+from gsla4rec.pipeline.store import Store, parts_of
 from gsla4rec.remote.requests import AT_ONCE
 from gsla4rec.remote.urls import Place, Url
 from gsla4rec.settings import TRAINING_SECTIONS, Settings

@@ -42,6 +42,7 @@ def prepare(
     with open_store(out, threads, memory_limit, scratch, executor) as store:
         events = read_events(store, resolved.source, dataset.frames)
         cleaned = clean_sessions(store, events, resolved.clean, resolved.split)
+        store.discard_interim()
         resolved = replace(resolved, clean=cleaned.clean, split=cleaned.split)
         n_samples = sum(cleaned.clicks.values()) - sum(part.rows for part in cleaned.sessions)
         samples = build_samples(store, resolved, cleaned.sessions, cleaned.items.rows, n_samples)

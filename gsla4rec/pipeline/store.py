@@ -5,24 +5,27 @@ import os
 import pkgutil
 import shutil
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from dataclasses import dataclass, field, is_dataclass, replace
 from functools import partial
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
 from gsla4rec.artifacts import TABLES, Part
 from gsla4rec.errors import InputError
-from gsla4rec.files import checksum, make_folder, temporary_name
+from gsla4rec.files import temporary_name
 from gsla4rec.pipeline.engine import query
 from gsla4rec.pipeline.executors import Pool, open_pool
 from gsla4rec.pipeline.fetching import fetched
-from gsla4rec.pipeline.folder import LOCK, RECEIPT, claim, key_of
+from gsla4rec.pipeline.folder import LOCK, claim, key_of
+from gsla4rec.pipeline.receipts import Claim, Output, commit, recorded, stored
 from gsla4rec.pipeline.resources import Resources
 from gsla4rec.pipeline.scratch import job_scratch, joined_scratch
-from gsla4rec.progress import log, track
+from gsla4rec.progress import track
 from gsla4rec.remote.requests import AT_ONCE
 from gsla4rec.remote.urls import Place, Url, local_only, locate
 
@@ -40,6 +43,7 @@ class Stage:
     function: str
     version: int
     sql: tuple[str, ...] = ()  # files in sql/, whose text joins the key
+    interim: bool = False  # only later tasks read its files, so they can go and be made again
 
 
 @dataclass
@@ -48,7 +52,7 @@ class Workspace:
 
     folder: Path
     resources: Resources
-    claimed: list[tuple[str, str | None, Path]] = field(default_factory=list)
+    claimed: list[Claim] = field(default_factory=list)
 
     def path(self, table: str, split: str | None = None, kind: str = "parquet") -> Path:
         """The name for this task's next file of `table`."""
@@ -56,16 +60,6 @@ class Workspace:
         path = self.folder / "-".join(filter(None, [table, split, f"{number:05}.{kind}"]))
         self.claimed.append((table, split, path))
         return path
-
-
-@dataclass(frozen=True)
-class Output:
-    """What one task wrote, and the notes (counts, say) that its function returned."""
-
-    parts: list[Part]
-    notes: dict[str, Any]
-    started: float
-    finished: float
 
 
 def parts_of(outputs: Iterable[Output], table: str) -> list[Part]:
@@ -78,7 +72,10 @@ class Store:
     pool: Pool
     resources: Resources  # of the whole job, with its scratch folder on this machine
     job: str  # the name of that folder, on any machine
+    is_alone: Callable[[], bool]  # whether no other job is at work in `root`
     used: dict[Place, Output] = field(default_factory=dict)  # by folder, in the order asked for
+    interim: dict[Place, tuple[Stage, Task]] = field(default_factory=dict)  # what makes each
+    whole: set[Place] = field(default_factory=set)  # folders whose files this job has seen
 
     def run(self, stage: Stage, tasks: Sequence[Task], bytes_each: int = 0) -> list[Output]:
         """The output of each task, running only those that are not stored whole.
@@ -87,17 +84,50 @@ class Store:
         """
         folders = [self.root / TABLES / stage.name / _key(stage, task) for task in tasks]
         by_folder = dict(zip(folders, tasks, strict=True))
-        stored = self.map(_stored, list(by_folder))
-        outputs = dict(zip(by_folder, stored, strict=True))
+        if stage.interim:
+            self.interim.update((folder, (stage, task)) for folder, task in by_folder.items())
+        self._make_missing(stage, by_folder, recorded if stage.interim else stored, bytes_each)
+        return [self.used[folder] for folder in folders]
+
+    def discard_interim(self) -> None:
+        """Delete the files of the interim stages. Their receipts keep the later keys known."""
+        if self.is_alone():
+            places = [part.place for folder in self.interim for part in self.used[folder].parts]
+            with ThreadPoolExecutor(AT_ONCE) as pool:
+                unlink = methodcaller("unlink", missing_ok=True)
+                list((pool.map if isinstance(self.root, Url) else map)(unlink, places))
+            self.whole.clear()
+
+    def _make_missing(
+        self,
+        stage: Stage,
+        tasks: dict[Place, Task],
+        look: Callable[[Place], Output | None],
+        bytes_each: int = 0,
+    ) -> None:
+        outputs = dict(zip(tasks, self.map(partial(_look, look), list(tasks)), strict=True))
         if missing := [folder for folder, output in outputs.items() if output is None]:
+            self._restore_inputs([tasks[folder] for folder in missing])
             _require_space(self.root, stage, len(missing) * bytes_each)
             # Imported here, since threads that import one package at once can see it half made.
             function = pkgutil.resolve_name(stage.function)
-            work = [(by_folder[folder], folder) for folder in missing]
+            work = [(tasks[folder], folder) for folder in missing]
             made = self.map(partial(_run_task, function), work, stage.name)
             outputs.update(zip(missing, made, strict=True))
+            self.whole.update(missing)
         self.used.update(outputs)
-        return [self.used[folder] for folder in folders]
+
+    def _restore_inputs(self, tasks: Sequence[Task]) -> None:
+        """Make again the interim files that these tasks read, if they are gone."""
+        if not (doubtful := self.interim.keys() - self.whole):
+            return
+        wanted = defaultdict[Stage, dict[Place, Task]](dict)
+        for folder in sorted(doubtful & {part.place.parent for part in _parts_in(tasks)}, key=str):
+            stage, task = self.interim[folder]
+            wanted[stage][folder] = task
+        for stage, makers in wanted.items():
+            self._make_missing(stage, makers, partial(stored, quietly=True))
+            self.whole.update(makers)
 
     def map(
         self, function: Callable[[Any, Resources], Any], jobs: Sequence[Any], title: str = ""
@@ -133,8 +163,8 @@ def open_store(
     folder = locate(root).absolute()
     with job_scratch(parent) as own:
         pool = open_pool(executor, resources, own)
-        with claim(folder), pool as running:
-            yield Store(folder, running, replace(resources, scratch=own), own.name)
+        with claim(folder) as is_alone, pool as running:
+            yield Store(folder, running, replace(resources, scratch=own), own.name, is_alone)
 
 
 def _require_space(root: Place, stage: Stage, needed: int) -> None:
@@ -157,6 +187,16 @@ def _content(value: Any) -> Any:
     if is_dataclass(value):
         return vars(value)
     raise TypeError(f"{value!r} cannot be part of a key")
+
+
+def _parts_in(tasks: Sequence[Task]) -> set[Part]:
+    found: set[Part] = set()
+    json.dumps(tasks, default=lambda it: found.add(it) if isinstance(it, Part) else _content(it))
+    return found
+
+
+def _look(look: Callable[[Place], Output | None], folder: Place, _: Resources) -> Output | None:
+    return look(folder)
 
 
 def _in_scratch(
@@ -183,7 +223,9 @@ def _run_task(
     try:
         with fetched(task, scratch) as local:
             notes = function(workspace, **local)
-        return _commit(workspace, folder, {"notes": notes or {}, "started": started})
+        return commit(
+            workspace.folder, workspace.claimed, folder, {"notes": notes or {}, "started": started}
+        )
     except duckdb.OutOfMemoryException:
         raise InputError(
             f"The stage '{folder.parent.name}' ran out of memory. Raise --memory-limit, or lower "
@@ -193,61 +235,3 @@ def _run_task(
         raise OSError(str(error)) from error
     finally:
         shutil.rmtree(workspace.folder, ignore_errors=True)
-
-
-def _commit(workspace: Workspace, folder: Place, receipt: dict[str, Any]) -> Output:
-    """Move the files in one by one, so that a repair disturbs no reader, and the receipt last."""
-    import pyarrow.parquet as pq
-
-    parts = [
-        {
-            "table": table,
-            "split": split,
-            "path": path.name,
-            "rows": pq.read_metadata(path).num_rows if path.suffix == ".parquet" else 0,
-            "checksum": checksum(path),
-        }
-        for table, split, path in workspace.claimed
-    ]
-    make_folder(folder)
-    with ThreadPoolExecutor(AT_ONCE) as pool:
-        move = partial(_move, folder=folder)
-        paths = [path for _, _, path in workspace.claimed]
-        tags = list((pool.map if isinstance(folder, Url) else map)(move, paths))
-    parts = [part | tag for part, tag in zip(parts, tags, strict=True)]
-    text = json.dumps(receipt | {"finished": time.time(), "parts": parts})
-    (workspace.folder / RECEIPT).write_text(text, encoding="utf-8")
-    _move(workspace.folder / RECEIPT, folder)
-    return _read_receipt(folder, text)
-
-
-def _move(path: Path, folder: Place) -> dict[str, str | None]:
-    """Put a file in `folder`, and return what a store knows it by."""
-    if isinstance(folder, Url):
-        (folder / path.name).upload(path)
-        return {"etag": (folder / path.name).stat().etag}
-    path.replace(folder / path.name)
-    return {}
-
-
-def _read_receipt(folder: Place, text: str | bytes) -> Output:
-    receipt = json.loads(text)
-    parts = [Part(place=folder / part.pop("path"), **part) for part in receipt["parts"]]
-    return Output(**receipt | {"parts": parts})
-
-
-def _stored(folder: Place, _: Resources) -> Output | None:
-    """A task's earlier output, if every file of it is as it was written."""
-    try:
-        output = _read_receipt(folder, (folder / RECEIPT).read_bytes())
-    except (FileNotFoundError, AttributeError, KeyError, TypeError, ValueError):
-        return None
-    listed = folder.files() if isinstance(folder, Url) else {}
-    tags: dict[Place, str | None] = {file: stat.etag for file, stat in listed.items()}
-    for part in output.parts:
-        # A store gives an object a new tag whenever its bytes change.
-        is_vouched_for = part.etag and part.etag == tags.get(part.place)
-        if not is_vouched_for and not part.is_intact():
-            log.warning("%s is missing or damaged. Rebuilding it.", part.place)
-            return None
-    return replace(output, parts=[replace(p, etag=tags.get(p.place)) for p in output.parts])

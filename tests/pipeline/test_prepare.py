@@ -5,6 +5,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 
+from gsla4rec.artifacts import Artifacts
 from gsla4rec.catalog import table_specs
 from gsla4rec.errors import InputError
 from gsla4rec.pipeline.prepare import prepare
@@ -91,7 +92,8 @@ def test_a_damaged_shard_is_rebuilt_to_the_same_bytes(shop_log, shop_artifacts, 
 
 
 def test_an_error_leaves_the_earlier_result_intact(shop_log, out):
-    before = {path: path.read_bytes() for path in out.rglob("*") if path.is_file()}
+    paths = [out / "manifest.json", *(part.path for part in Artifacts.load(out).all_parts)]
+    before = {path: path.read_bytes() for path in paths}
     with pytest.raises(InputError, match="No training session is left"):
         prepare(shop_log, out=out, settings={"clean.min_item_clicks": 10_000})
     assert {path: path.read_bytes() for path in before} == before

@@ -72,6 +72,33 @@ def test_a_damaged_output_is_rebuilt(run, name, damage):
     assert part.is_intact()
 
 
+def add_up(workspace, parts, plus):
+    ran.append(f"+{plus}")
+    total = plus + sum(part.parquet().read()["number"][0].as_py() for part in parts)
+    pq.write_table(pa.table({"number": [total]}), workspace.path("numbers"))
+
+
+def test_interim_files_go_and_are_made_again_only_for_a_task_that_reads_them(tmp_path, caplog):
+    first = Stage("first", NUMBERS.function, version=1, interim=True)
+    second = Stage("second", f"{__name__}:add_up", version=1, interim=True)
+
+    def job(plus):
+        ran.clear()
+        with open_store(tmp_path, threads=1) as store:
+            one, _ = store.run(first, [{"number": 1}, {"number": 2}])
+            (middle,) = store.run(second, [{"parts": one.parts, "plus": 10}])
+            task = {"parts": middle.parts, "plus": plus}
+            (last,) = store.run(Stage("last", second.function, version=1), [task])
+            store.discard_interim()
+        return last.parts[0].parquet().read()["number"][0].as_py(), list(ran)
+
+    assert job(100) == (111, [1, 2, "+10", "+100"])
+    assert job(100) == (111, [])
+    assert job(200) == (211, [1, "+10", "+200"])
+    assert {path.parent.parent.name for path in tmp_path.rglob("*.parquet")} == {"last"}
+    assert not caplog.records
+
+
 def test_running_out_of_memory_names_the_stage_and_the_flag(tmp_path):
     message = r"'hoard' ran out of memory\. Raise --memory-limit"
     with open_store(tmp_path, 1, "20MB") as store, pytest.raises(InputError, match=message):

@@ -9,14 +9,21 @@ from dataclasses import dataclass, replace
 from importlib import import_module
 
 from gsla4rec.artifacts import Part
-from gsla4rec.pipeline.store import Output, Stage, Store
+from gsla4rec.pipeline.receipts import Output
+from gsla4rec.pipeline.store import Stage, Store
 
 EVENTS_PER_BUCKET = 1_600_000
 MOST_SCANS = 4  # past this many buckets, spreading the events costs less than rescanning them
 PLACES_PER_FILE = 2**40
 BYTES_PER_EVENT = 10  # about the least that a stage writes, for the check of free space
 
-SPREAD = Stage("spread", f"{__name__}.dealing:spread_events", 2, ("buckets/bucket.sql",))
+SPREAD = Stage(
+    "spread",
+    f"{__name__}.dealing:spread_events",
+    version=2,
+    sql=("buckets/bucket.sql",),
+    interim=True,
+)
 
 
 @dataclass(frozen=True)

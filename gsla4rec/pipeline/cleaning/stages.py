@@ -15,7 +15,8 @@ from gsla4rec.artifacts import SPLITS, Part
 from gsla4rec.errors import InputError
 from gsla4rec.pipeline.buckets import BYTES_PER_EVENT
 from gsla4rec.pipeline.cleaning.policy import NEVER, Cuts, resolve_defaults
-from gsla4rec.pipeline.store import Output, Stage, Store, parts_of
+from gsla4rec.pipeline.receipts import Output
+from gsla4rec.pipeline.store import Stage, Store, parts_of
 from gsla4rec.progress import log as logger
 from gsla4rec.settings.cleaning import Clean, Split
 
@@ -27,21 +28,21 @@ FILES_PER_TASK = 6
 COUNTS_PER_TASK = 16
 
 
-def _stage(name: str, function: str, *queries: str) -> Stage:
+def _stage(name: str, function: str, *queries: str, interim: bool = True) -> Stage:
     sql = tuple(f"{query}.sql" for query in queries)
-    return Stage(name, f"{__package__}.{function}", version=4, sql=sql)
+    return Stage(name, f"{__package__}.{function}", version=4, sql=sql, interim=interim)
 
 
 ORDER = _stage("ordered", "ordering:order_bucket", "buckets/bucket")
 SURVIVORS = _stage("survivors", "cuts:surviving_starts")
 CUTS = _stage("cuts", "cuts:find_cuts")
 COUNT = _stage("counts", "vocabulary:count_items")
-ADD = _stage("item_counts", "vocabulary:add_counts", "cleaning/total_counts")
+ADD = _stage("item_counts", "vocabulary:add_counts", "cleaning/total_counts", interim=False)
 COUNT_KEPT = _stage("kept_counts", "vocabulary:count_kept", "cleaning/random_draw")
-ITEMS = _stage("items", "vocabulary:number_items", "cleaning/items")
+ITEMS = _stage("items", "vocabulary:number_items", "cleaning/items", interim=False)
 ENCODE = _stage("kept_sessions", "encoding:encode_bucket", "cleaning/random_draw")
 PLAN = _stage("merges", "numbering:plan_merges")
-SESSIONS = _stage("sessions", "numbering:write_sessions")
+SESSIONS = _stage("sessions", "numbering:write_sessions", interim=False)
 
 Ordered = tuple[str | None, Output]  # the split that a bucket's files came as, and its clicks
 

@@ -7,7 +7,8 @@ from typing import Any
 from gsla4rec.errors import InputError
 from gsla4rec.pipeline.reading.inputs import Input
 from gsla4rec.pipeline.reading.names import simplify
-from gsla4rec.pipeline.store import Output, parts_of
+from gsla4rec.pipeline.receipts import Output
+from gsla4rec.pipeline.store import parts_of
 
 _EXPLANATIONS = {
     "malformed_row": "cannot be split into the log's columns: {text!r}",

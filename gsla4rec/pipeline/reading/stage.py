@@ -12,7 +12,8 @@ from gsla4rec.pipeline.buckets import Bucket, Log, hands_of, make_buckets
 from gsla4rec.pipeline.reading import checks
 from gsla4rec.pipeline.reading.inputs import Input, open_inputs
 from gsla4rec.pipeline.reading.time_formats import MONTH_FIRST, check_time_format, settle_day_order
-from gsla4rec.pipeline.store import Output, Stage, Store, parts_of
+from gsla4rec.pipeline.receipts import Output
+from gsla4rec.pipeline.store import Stage, Store, parts_of
 from gsla4rec.progress import log
 from gsla4rec.settings.source import PATH_KEYS, Source
 
@@ -24,7 +25,9 @@ CONVERT = Stage(
     version=5,
     sql=tuple(f"reading/{name}.sql" for name in _QUERIES),
 )
-NUMBER_SESSIONS = Stage("pauses", "gsla4rec.pipeline.reading.gaps:number_sessions", version=1)
+NUMBER_SESSIONS = Stage(
+    "pauses", "gsla4rec.pipeline.reading.gaps:number_sessions", version=1, interim=True
+)
 NAME_SESSIONS = Stage("events", "gsla4rec.pipeline.reading.gaps:name_sessions", version=3)
 NO_REJECTS = Stage("rejects", "gsla4rec.pipeline.reading.schemas:write_no_rejects", version=1)
 

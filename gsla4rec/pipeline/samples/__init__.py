@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from gsla4rec.artifacts import Part, sessions_before
+from gsla4rec.pipeline.receipts import Output
 from gsla4rec.pipeline.samples import held
-from gsla4rec.pipeline.store import Output, Stage, Store, parts_of
+from gsla4rec.pipeline.store import Stage, Store, parts_of
 from gsla4rec.settings import Settings
 from gsla4rec.signals import GROUP_SAMPLES, spread_evenly
 
