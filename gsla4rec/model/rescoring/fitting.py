@@ -6,6 +6,7 @@ on them trusts it too much.
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from tempfile import TemporaryFile
 from threading import Lock
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ from gsla4rec.model.ranker import Ranker
 from gsla4rec.model.ranking import on_host
 from gsla4rec.model.rescoring.gradients import judge_gradients
 from gsla4rec.model.rescoring.rescorer import Panel, Rescorer
+from gsla4rec.model.rescoring.shelf import Shelf, Slot
 from gsla4rec.progress import log, track
 from gsla4rec.signals import POPULARITY
 
@@ -38,7 +40,7 @@ class Lesson(NamedTuple):
     """The shortlists of a few samples, each of which holds its target."""
 
     names: list[str]
-    features: Tensor  # [C, F], and a few spare rows
+    features: Slot  # [C, F], and a few spare rows
     samples: Tensor  # [C] from 0
     answers: Tensor  # [B] each target's place among the C
 
@@ -47,8 +49,15 @@ def fit_rescorer(
     ranker: Ranker, groups: Iterable[HeldOut], precision: torch.dtype
 ) -> tuple[Rescorer | None, int]:
     """The re-scorer, unless too few samples can teach it, and how many did."""
-    taught = side_by_side(lambda group: list(_lessons(ranker, group)), groups)
-    lessons = list(chain.from_iterable(taught))
+    with TemporaryFile() as file:  # the lessons' features come to a gigabyte or two
+        shelf = Shelf(file)
+        taught = side_by_side(lambda group: list(_lessons(ranker, group, shelf)), groups)
+        return _fit(list(chain.from_iterable(taught)), shelf, ranker.device, precision)
+
+
+def _fit(
+    lessons: list[Lesson], shelf: Shelf, device: torch.device, precision: torch.dtype
+) -> tuple[Rescorer | None, int]:
     n_samples = sum(len(lesson.answers) for lesson in lessons)
     if n_samples < FEWEST_SAMPLES:
         log.warning(
@@ -62,36 +71,41 @@ def fit_rescorer(
 
     rescorer = Rescorer(lessons[0].names)
     spaced = lessons[:: len(lessons) // 32 + 1]
-    some = torch.cat([lesson.features[: len(lesson.samples)] for lesson in spaced]).float()
+    some = torch.cat([shelf.get(one.features)[: len(one.samples)] for one in spaced]).float()
     rescorer.mean, spread = some.mean(0), some.std(0)
     rescorer.spread = torch.where(spread > 1e-4, spread, torch.inf)  # a constant teaches nothing
-    lessons = [_readied(lesson, rescorer, precision) for lesson in lessons]
+    lessons = [_readied(lesson, shelf, rescorer, precision) for lesson in lessons]
 
     epochs = max(EPOCHS, FEWEST_STEPS // len(lessons))
-    judges = rescorer.to(ranker.device).judges
-    pupils = [_Pupil(judge, lessons, epochs, precision) for judge in judges]
+    judges = rescorer.to(device).judges
+    pupils = [_Pupil(judge, lessons, shelf, epochs, precision) for judge in judges]
     turns = pupils * (epochs * len(lessons))
     with shared_threads(len(pupils)) as deal:
         list(track(deal(_Pupil.study, turns), "re-scorer", len(turns)))
     return rescorer.eval(), n_samples
 
 
-def _readied(lesson: Lesson, rescorer: Rescorer, precision: torch.dtype) -> Lesson:
+def _readied(lesson: Lesson, shelf: Shelf, rescorer: Rescorer, precision: torch.dtype) -> Lesson:
     """Standardised, and in the shape and type that a judge would give it at every step."""
-    stored = lesson.features.view(torch.bfloat16 if precision == torch.bfloat16 else torch.half)
-    stored.copy_(rescorer.standardize_(lesson.features.float()))  # in place: lessons are large
-    spare = len(stored) - len(lesson.samples)  # rows, which a spare sample takes
+    features = rescorer.standardize_(shelf.get(lesson.features).float())
+    features = features.bfloat16() if precision == torch.bfloat16 else features.half()
+    spare = len(features) - len(lesson.samples)  # rows, which a spare sample takes
     samples = F.pad(lesson.samples, (0, spare), value=len(lesson.answers))
-    return lesson._replace(features=stored, samples=samples)
+    return lesson._replace(features=shelf.put(features, over=lesson.features), samples=samples)
 
 
 class _Pupil:
     """A judge that goes through the lessons in an order of its own, on whichever thread is free."""
 
     def __init__(
-        self, judge: torch.nn.Module, lessons: list[Lesson], epochs: int, precision: torch.dtype
+        self,
+        judge: torch.nn.Module,
+        lessons: list[Lesson],
+        shelf: Shelf,
+        epochs: int,
+        precision: torch.dtype,
     ) -> None:
-        self.judge, self.precision = Panel(*judge.parameters()), precision
+        self.judge, self.shelf, self.precision = Panel(*judge.parameters()), shelf, precision
         self.course = [lessons[at] for _ in range(epochs) for at in torch.randperm(len(lessons))]
         self.adam = Adam(self.judge, decay=WEIGHT_DECAY)
         self.step, self.busy = 0, Lock()
@@ -99,14 +113,16 @@ class _Pupil:
     def study(self) -> None:
         """One step down the cross-entropy of each target within its shortlist."""
         with self.busy:
-            _, features, samples, answers = send(self.course[self.step], self.judge.own.device)
+            lesson = self.course[self.step]
+            tensors = [self.shelf.get(lesson.features), lesson.samples, lesson.answers]
+            features, samples, answers = send(tensors, self.judge.own.device)
             gradients = judge_gradients(self.judge, features.to(self.precision), samples, answers)
             pace = min((self.step + 1) / WARM_UP_STEPS, 1) * (1 - self.step / len(self.course))
             self.adam.step([total / STEP_SAMPLES for total in gradients], LEARNING_RATE * pace)
             self.step += 1
 
 
-def _lessons(ranker: Ranker, group: HeldOut) -> Iterator[Lesson]:
+def _lessons(ranker: Ranker, group: HeldOut, shelf: Shelf) -> Iterator[Lesson]:
     queries, targets = group.queries, on_host(group.targets)
     shortlist, features = ranker.shortlist(queries, ranker.guess(queries))
     table = torch.stack([torch.from_numpy(x).half() for x in features.values()]).T.contiguous()
@@ -127,4 +143,4 @@ def _lessons(ranker: Ranker, group: HeldOut) -> Iterator[Lesson]:
             np.flatnonzero(is_target[rows]),
         )
         chosen = round_rows(table.index_select(0, torch.from_numpy(rows)))
-        yield Lesson(list(features), chosen, *map(torch.from_numpy, (samples, answers)))
+        yield Lesson(list(features), shelf.put(chosen), *map(torch.from_numpy, (samples, answers)))
