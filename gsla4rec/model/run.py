@@ -25,7 +25,7 @@ from gsla4rec.remote.urls import Place, Url, locate, locate_from
 from gsla4rec.settings import Settings
 
 FORMAT = "gsla4rec-run"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SAMPLE_SECTIONS = ("prefixes", "neighbors", "evidence")  # serving must repeat these exactly
 
 
@@ -53,7 +53,7 @@ class Run:
         return Settings().override(self.record["settings"])
 
     def files(self, role: str) -> list[Path]:
-        """The `weights`, `items`, `history` or `index`, each checked against its checksum.
+        """The `weights`, `valid_weights`, `items`, `history` or `index`, checksums checked.
 
         The files of a run at a URL are copied to the user's cache.
         """
@@ -72,15 +72,14 @@ class Run:
 
     def ranker(self, device: torch.device, split: str = "test") -> Ranker:
         """The model to serve and test, or for `valid` the one from before the refit."""
-        weights = load_file(self.files("weights")[0], str(device))
+        files = self.files("weights") + (self.files("valid_weights") if split == "valid" else [])
+        weights = {k: v for file in files for k, v in load_file(file, str(device)).items()}
         state = under("test", weights) | under(split, weights)
-        n_items, features = (
-            state["popularity"].shape[1] - 1,
-            self.record["training"]["rescorer_features"],
-        )
+        features = self.record["training"]["rescorer_features"]
         with torch.random.fork_rng([]):  # loading leaves the caller's random state alone
-            network = build_network(self.settings.model, n_items, self.settings.neighbors.hops)
+            network = build_network(self.settings.model, 0, self.settings.neighbors.hops)
             rescorer = Rescorer(features).eval() if features else None
+        network.items.data = state["network.items"]  # a million rows are slow to draw at random
         network.load_state_dict(under("network", state), assign=True)
         if rescorer:
             rescorer.load_state_dict(under("rescorer", weights), assign=True)

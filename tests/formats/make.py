@@ -8,14 +8,17 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import gsla4rec
 from gsla4rec.pipeline.demo import synthetic_clicks
+from gsla4rec.pipeline.samples import search
 
 SESSION = ["demo-03", "demo-11", "demo-03"]
 SETTINGS = {
     "split": {"test": 0.05, "valid": 0.5},
     "evidence.candidates": 4,
+    "scored.valid": 2048,
     "model": {"dim": 8, "pauses": True},
     "train.epochs": 2,
 }
@@ -32,11 +35,12 @@ def observe(folder):
 
 
 def make(folder):
-    with tempfile.TemporaryDirectory() as scratch:
-        data = gsla4rec.prepare(synthetic_clicks(800, 40), out=scratch, settings=SETTINGS)
+    both_indexes = mock.patch.multiple(search, WORTHWHILE_WALK=0, MOST_ENTRIES=2)
+    with tempfile.TemporaryDirectory() as scratch, both_indexes:
+        data = gsla4rec.prepare(synthetic_clicks(1200, 40), out=scratch, settings=SETTINGS)
         run = gsla4rec.train(data, data.root / "run")
         (run.root / "run.json").write_text(json.dumps(run.record | {"artifacts": [".."]}))
-        tables = [part.path for table in data.tables for part in data.parts(table)]
+        tables = [part.path for part in data.all_parts]
         for file in [data.root / "manifest.json", *tables, *run.root.glob("*.*")]:
             copy = folder / file.relative_to(data.root)
             copy.parent.mkdir(parents=True, exist_ok=True)

@@ -65,7 +65,7 @@ def test_a_new_run_replaces_the_old_one_and_spares_the_users_files(run, out):
 
     gsla4rec.train(out, run.root, settings=SMALL | {"train.seed": 1})
 
-    assert len(list(run.root.glob("weights-*"))) == 1
+    assert len(list(run.root.glob("weights-*"))) == 2
     assert (run.root / "weights.safetensors").read_text() == "mine"
 
 

@@ -108,7 +108,6 @@ class ResidualNetwork(Network):
         for layer in self.modules():
             if isinstance(layer, nn.Linear | nn.GRUCell):
                 layer.reset_parameters()
-        self.scale = SCALE_PER_LOG_ITEM * math.log(n_items + 1)
         self.gains = nn.Parameter(torch.full((2,), 0.2))
         self.positions = nn.Parameter(0.02 * torch.randn(POSITIONS, dim))
         self.position_bias = nn.Parameter(torch.zeros(POSITIONS))
@@ -130,7 +129,8 @@ class ResidualNetwork(Network):
         query = self.query(last * spread).float().index_select(0, batch.samples)
         weights = torch.sigmoid(4 * self.position_bias.index_select(0, places) + (query * y).sum(1))
         pooled = F.normalize(_sum_by_sample(weights[:, None] * y, batch))
-        return self.scale * F.normalize(pooled + torch.cat([pooled, last], 1) @ self.blend)
+        scale = SCALE_PER_LOG_ITEM * math.log(len(self.items))
+        return scale * F.normalize(pooled + torch.cat([pooled, last], 1) @ self.blend)
 
 
 def build_network(settings: Model, n_items: int, hops: int) -> Network:

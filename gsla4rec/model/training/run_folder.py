@@ -90,8 +90,11 @@ class RunFolder:
 
     def publish(self, record: dict[str, Any], weights: dict[str, Tensor], data: Artifacts) -> Run:
         self._upload_curves()
+        # Apart, so that serving need not read them.
+        valid = {name: tensor for name, tensor in weights.items() if name.startswith("valid.")}
         files = {
-            "weights": self._save_weights(weights),
+            "weights": self._save_weights({k: v for k, v in weights.items() if k not in valid}),
+            "valid_weights": self._save_weights(valid),
             "items": self._copy(("items", part) for part in data.parts("items")),
             "history": self._copy(("history", part) for part in data.history()),
             "index": self._copy((f"index.{part.table}", part) for part in data.index),
