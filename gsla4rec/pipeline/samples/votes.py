@@ -105,8 +105,17 @@ def gather(
     items, best_voters = np.empty((2, len(counts) * most), np.int32)
     signals = np.empty((N_SIGNALS, len(items)), np.int32)
     tally = np.empty((most, N_SIGNALS), np.float32)
-    bits, written = tally.view(np.int32), 0
-    for row in range(len(counts)):
+    bits, starts, written = tally.view(np.int32), np.empty_like(counts), 0
+    for row, twin in enumerate(_earlier_twins(prefixes)):
+        starts[row] = written
+        if twin < row:
+            counts[row] = counts[twin]
+            for column in (items, best_voters):
+                _copy(column, starts[twin], written, counts[row])
+            for signal in range(N_SIGNALS):
+                _copy(signals[signal], starts[twin], written, counts[row])
+            written += counts[row]
+            continue
         prefix = prefixes.values[prefixes.offsets[row] : prefixes.offsets[row + 1]]
         n_own, n_matches = find_matches(past, desk, prefix)
         n_slots, n_clicks = _vote(past, desk, n_own, n_matches, n_neighbors)
@@ -120,6 +129,30 @@ def gather(
                 rounded[at] = (bits[at, signal] + 0x8000) & -0x10000
         written += count
     return counts, items[:written], best_voters[:written], signals.view(np.float32)
+
+
+@kernel
+def _earlier_twins(prefixes: Ragged) -> np.ndarray:
+    """For each prefix, an earlier row that is the same, or its own. In the news most have one."""
+    twins = np.arange(len(prefixes.offsets) - 1)
+    latest = np.zeros(4 * len(twins) + 1, np.int64)  # by hash; a collision only costs a twin
+    for row in range(len(twins)):
+        prefix, digest = prefixes.values[prefixes.offsets[row] : prefixes.offsets[row + 1]], 0
+        for item in prefix:
+            digest = (digest * 1_000_003 + item) % len(latest)
+        earlier, latest[digest] = latest[digest], row
+        start = prefixes.offsets[earlier]
+        is_same = prefixes.offsets[earlier + 1] - start == len(prefix)
+        for at in range(len(prefix) * is_same):
+            is_same &= prefixes.values[start + at] == prefix[at]
+        twins[row] = earlier if is_same else row
+    return twins
+
+
+@inlined
+def _copy(column: np.ndarray, source: int, target: int, count: int) -> None:
+    for at in range(count):
+        column[target + at] = column[source + at]
 
 
 @uncounted_kernel

@@ -64,6 +64,8 @@ def brute_force(sessions, prefix, per_item):
 @settings(derandomize=True, deadline=None)
 @given(click_lists, click_lists, st.sampled_from([2, 500]))
 def test_every_signal_equals_its_definition(sessions, prefixes, per_item):
+    prefixes = [*prefixes, *prefixes[::-2]]  # a repeated prefix is copied
+
     found = gathered(sessions, prefixes, sessions_per_item=per_item)
 
     for prefix, rows in zip(prefixes, found, strict=True):
