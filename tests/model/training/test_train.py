@@ -9,6 +9,7 @@ import torch
 
 import gsla4rec
 from gsla4rec import InputError
+from gsla4rec.model.training import learners
 from gsla4rec.model.training.learners import SampledSoftmax
 from gsla4rec.model.training.run_folder import RunFolder
 from gsla4rec.model.training.trainer import Trainer
@@ -32,6 +33,14 @@ def test_the_seed_alone_decides_the_weights(shop_artifacts, tmp_path):
     )
 
     assert weights(first) == weights(again) != weights(other)
+
+
+def test_pieces_and_judges_learn_the_same_on_threads_as_in_turn(demo_data, tmp_path, monkeypatch):
+    monkeypatch.setattr(learners, "CPU_PIECE_SAMPLES", 128)
+
+    one, two = (train(demo_data, tmp_path / str(n), {"train.epochs": 1}, threads=n) for n in (1, 2))
+
+    assert weights(one) == weights(two)
 
 
 @pytest.mark.parametrize("preset", [None, "paper"])
