@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from gsla4rec.errors import InputError
+from gsla4rec.launch import require_one_process
 from gsla4rec.model.device import choose_device
 from gsla4rec.model.evaluation.evaluate import evaluate
 from gsla4rec.model.training.train import train
@@ -31,11 +31,3 @@ def run(
         return where | evaluate(trained, split, data=artifacts, device=device, threads=threads)
     log.warning("No samples are held out, so there is nothing to evaluate.")
     return where
-
-
-def require_one_process(verb: str) -> None:
-    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
-        raise InputError(
-            f"`{verb}` is for one process. Run `gsla4rec prepare`, and then `gsla4rec train` "
-            "under torchrun."
-        )

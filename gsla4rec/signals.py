@@ -12,9 +12,9 @@ SCORED_GROUPS = (
 
 
 def spread_evenly(groups: list[T], samples: int | None) -> list[T]:
-    """As many of the groups as hold about `samples`, or all."""
+    """As many groups as hold about `samples`, or all: the middle one of each equal stretch."""
     wanted = min(math.ceil(samples / GROUP_SAMPLES), len(groups)) if samples else len(groups)
-    return [groups[at * len(groups) // wanted] for at in range(wanted)]
+    return [groups[(2 * at + 1) * len(groups) // (2 * wanted)] for at in range(wanted)]
 
 
 class Signals(NamedTuple):

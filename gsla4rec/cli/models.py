@@ -1,6 +1,5 @@
 """The commands that train a model and use it."""
 
-import os
 from typing import Any
 
 import click
@@ -8,6 +7,7 @@ import click
 import gsla4rec
 from gsla4rec.cli import model_views, options
 from gsla4rec.errors import InputError
+from gsla4rec.launch import speaks_for_all
 from gsla4rec.progress import log
 from gsla4rec.remote.urls import Place
 
@@ -52,7 +52,7 @@ def run(sources: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
 def train(as_json: bool, **arguments: Any) -> None:
     """Train on a prepared folder. The same command resumes a training that was stopped."""
     trained = gsla4rec.train(**arguments)
-    if os.environ.get("RANK", "0") != "0":  # under torchrun, one process speaks for all
+    if not speaks_for_all():
         return
     if as_json:
         options.print_json({"run": str(trained.root), **trained.record["training"]})

@@ -18,6 +18,7 @@ from gsla4rec.model.evaluation.evaluate import (
 from gsla4rec.model.evaluation.metrics import Bootstrap, gains
 from gsla4rec.model.evaluation.outcomes import MODEL
 from gsla4rec.model.evaluation.samples import fingerprint, require_samples
+from gsla4rec.model.queries import scored_samples
 from gsla4rec.model.run import Run
 
 
@@ -53,7 +54,7 @@ def compare(
     samples = [prints[folder.root] for folder in folders]
     for name, folder, found in zip(names, folders, samples, strict=True):
         if found != samples[0]:
-            counts = (f"{f.manifest['splits'][split]['samples']:,}" for f in (folders[0], folder))
+            counts = (f"{sum(scored_samples(f, split)):,}" for f in (folders[0], folder))
             raise InputError(
                 f"{names[0]} and {name} have different {split} samples ({' and '.join(counts)}), "
                 "so they cannot be paired. Prepare both from one log, with the same clean.*, "

@@ -60,13 +60,15 @@ class SweepFolder:
         return kept
 
     def run_path(self, data: Artifacts, settings: Settings) -> Path:
-        """The same for any two points that would train the same model on the same tables."""
+        """The same for any two points that would train the same model."""
         sections = [asdict(getattr(settings, name)) for name in SAMPLE_SECTIONS + TRAINING_SECTIONS]
-        tables = [part.checksum for table in data.tables for part in data.parts(table)]
+        parts = (part for table in data.tables for part in data.parts(table))
+        tables = [part.checksum for part in parts if part.split != "test"]
         return self.root / "runs" / _key([sections, tables])
 
-    def result_path(self, run: Run) -> Path:
-        key = _key([run.root.name, run.record["files"]["weights"]])
+    def result_path(self, run: Run, data: Artifacts) -> Path:
+        tested = [part.checksum for part in data.all_parts if part.split == "test"]
+        key = _key([run.root.name, run.record["files"]["weights"], tested])
         return self.root / "results" / f"{key}.parquet"
 
 

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from gsla4rec.artifacts import Artifacts
 from gsla4rec.files import atomic
-from gsla4rec.model.device import borrowed_torch, choose_device, send
+from gsla4rec.model.device import borrowed_torch, choose_device
 from gsla4rec.model.evaluation.evaluate import CUTOFFS, assess
 from gsla4rec.model.evaluation.outcomes import MODEL
 from gsla4rec.model.queries import held_out
@@ -49,11 +49,10 @@ def time_inference(run: Run, data: Artifacts, device: str, threads: int | None) 
     groups = [group.queries for group in held_out(data, "test", TIMED_SAMPLES)]
     with borrowed_torch(threads):
         ranker = run.ranker(choose_device(device))
-        ranker.rank(send(groups[0], ranker.device), CUTOFFS[-1])  # to warm up
+        ranker.rank(groups[0], CUTOFFS[-1])  # to warm up
         wall, cpu = time.perf_counter(), time.process_time()
         samples = sum(
-            len(ranker.rank(send(queries, ranker.device), CUTOFFS[-1]).model.items.cpu())
-            for queries in groups
+            len(ranker.rank(queries, CUTOFFS[-1]).model.items.cpu()) for queries in groups
         )
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     return {"inference_ms": 1000 * wall / samples, "inference_cpu_ms": 1000 * cpu / samples}

@@ -12,7 +12,7 @@ from gsla4rec.experiments.plan import read_plan
 from gsla4rec.experiments.results import tabulate
 from gsla4rec.experiments.trials import prepare_points, run_trials
 from gsla4rec.files import atomic
-from gsla4rec.job import require_one_process
+from gsla4rec.launch import require_one_process
 from gsla4rec.model.device import choose_device
 from gsla4rec.outputs import claim_parquet
 from gsla4rec.reporting.page import require_writable

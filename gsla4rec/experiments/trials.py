@@ -78,7 +78,7 @@ def run_trials(
             log.warning("%s failed. %s", point.label, error)
             yield Trial(point, data, None, error=str(error))
             continue
-        path, has_test = folder.result_path(run), data.parts("shards", "test")
+        path, has_test = folder.result_path(run, data), data.parts("shards", "test")
         yield Trial(
             point, data, run, measure(run, data, path, device, threads) if has_test else None
         )

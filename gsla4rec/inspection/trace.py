@@ -10,10 +10,10 @@ from gsla4rec.errors import InputError
 from gsla4rec.inspection.queries import fetch, open_tables
 from gsla4rec.inspection.raw_ids import with_raw_ids
 from gsla4rec.inspection.sample import describe_sample
+from gsla4rec.pipeline.buckets import EventFiles
 from gsla4rec.pipeline.buckets.dealing import bucketed_events
 from gsla4rec.pipeline.cleaning.clicks import TIME
 from gsla4rec.pipeline.cleaning.ordering import order_clicks
-from gsla4rec.pipeline.cleaning.partitions import source_logs
 from gsla4rec.pipeline.cleaning.policy import Cuts
 from gsla4rec.pipeline.cleaning.rules import REASONS, judge
 from gsla4rec.settings.cleaning import Clean
@@ -51,7 +51,8 @@ def _judge_again(
     [item_counts], [items] = artifacts.parts("item_counts"), artifacts.parts("items")
     parts = artifacts.parts("events")
     is_wanted = duckdb.ColumnExpression("session") == duckdb.ConstantExpression(session)
-    for given, log in source_logs(parts, [part.split for part in parts]).items():
+    for given in dict.fromkeys(part.split for part in parts):  # the splits that the files came in
+        log = EventFiles([part for part in parts if part.split == given])
         events = bucketed_events(connection, log, 1).filter(is_wanted).to_arrow_table()
         if not len(events):
             continue

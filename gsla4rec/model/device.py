@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from threading import Lock
 from typing import Any, TypeVar
 
 import torch
@@ -78,6 +79,30 @@ def borrowed_torch(threads: int | None) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+class OneThread:
+    """`borrowed_torch(1)` for calls that may overlap.
+
+    A new thread starts with the count that was set last, so only the first call can tell the usual.
+    """
+
+    def __init__(self) -> None:
+        self._counting, self._calls, self._usual = Lock(), 0, 1
+
+    def __enter__(self) -> None:
+        with self._counting:
+            own = torch.get_num_threads()  # a thread's first call would undo the setting below
+            self._usual, self._calls = self._usual if self._calls else own, self._calls + 1
+            torch.set_num_threads(1)
+
+    def __exit__(self, *_: object) -> None:
+        with self._counting:
+            self._calls -= 1
+            torch.set_num_threads(self._usual)
+
+
+one_thread = OneThread()
 
 
 @contextmanager

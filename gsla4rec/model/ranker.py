@@ -61,7 +61,7 @@ class Ranker:
 
     @torch.inference_mode()
     def guess(self, queries: Queries, k: int = NETWORK_CANDIDATES) -> Guess:
-        batch = send(queries.batch, self.device) if queries.pauses.is_cpu else queries.batch
+        batch = send(queries.batch, self.device)
         return self.catalogue.rank(self.network(batch, self.vectors), k)
 
     def shortlist(self, queries: Queries, guess: Guess) -> tuple[Shortlist, Features]:

@@ -75,7 +75,12 @@ def _dask(name: str, resources: Resources, job: Path) -> Iterator[Pool]:
     try:
         from distributed import Client, KilledWorker, LocalCluster
         from distributed.client import ClosedClientError
-        from distributed.comm import CommClosedError
+        from distributed.comm import (
+            CommClosedError,
+            normalize_address,
+            parse_address,
+            parse_host_port,
+        )
     except ImportError:
         raise InputError(f"--executor {name} needs Dask: pip install 'gsla4rec[dask]'.") from None
 
@@ -97,6 +102,7 @@ def _dask(name: str, resources: Resources, job: Path) -> Iterator[Pool]:
             )
             address, share = stack.enter_context(cluster).scheduler_address, local.shared_by
         try:
+            parse_host_port(parse_address(normalize_address(address))[1], 0)  # or Client hangs
             client = stack.enter_context(Client(address, set_as_default=False))
         except (OSError, ValueError) as error:
             raise InputError(f"No Dask scheduler answers at {name}: {error}") from None

@@ -31,7 +31,9 @@ def fetched(task: Mapping[str, Any], scratch: Path) -> Iterator[Mapping[str, Any
 
     def relocate(file: Any) -> Any:
         # A log's suffixes can tell its format.
-        name = "file" + "".join(file.place.key.suffixes)
+        name = "file" + "".join(
+            suffix for suffix in file.place.key.suffixes[-3:] if len(suffix) < 10
+        )
         path = home / f"{file.checksum}-{name}.copy" / name
         wanted[path] = file
         return replace(file, place=path)

@@ -15,7 +15,7 @@ import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
@@ -40,6 +40,9 @@ _JOB, _PRUNE = "job", "prune"  # the roles of leases. A reader's role is its sna
 _KINDS = ("parquet", "npy", "arrow")
 _TASK_FILES = (RECEIPT, *(f"*-{'[0-9]' * 5}.{kind}" for kind in _KINDS))  # receipt first
 
+# A block in which no other job starts. It tells whether none is at work already.
+Alone = Callable[[], AbstractContextManager[bool]]
+
 
 @dataclass(frozen=True)
 class Pruned:
@@ -57,29 +60,35 @@ def name_in(root: Place, place: Place) -> str:
     return str(place).removeprefix(str(root)).lstrip("/")
 
 
-def claim(root: Place) -> AbstractContextManager[Callable[[], bool]]:
-    """The right to write in `root`, with no fear of `prune`. It tells whether the job is alone."""
+def claim(root: Place) -> AbstractContextManager[Alone]:
+    """The right to write in `root`, with no fear of `prune`."""
     _refuse_foreign(root)
     return _claim_url(root) if isinstance(root, Url) else _claim_path(root)
 
 
 @contextmanager
-def _claim_url(root: Url) -> Iterator[Callable[[], bool]]:
+def _claim_url(root: Url) -> Iterator[Alone]:
     """Jobs may overlap: they give a task's files the same bytes, and the last manifest stands.
 
     So a rerun need not wait for a killed job's lease to lapse.
     """
+
+    @contextmanager
+    def alone() -> Iterator[bool]:
+        with Lease(root / TABLES, _PRUNE):
+            yield _JOB not in lease.others()
+
     (root / TABLES / LOCK).write_bytes(b"")
     with Lease(root / TABLES, _JOB) as lease:
         if _PRUNE in lease.others():
             log.warning("%s is being pruned. Waiting for that to finish.", root)
             while _PRUNE in lease.others():
                 time.sleep(POLL_SECONDS)
-        yield lambda: _JOB not in lease.others()
+        yield alone
 
 
 @contextmanager
-def _claim_path(root: Path) -> Iterator[Callable[[], bool]]:
+def _claim_path(root: Path) -> Iterator[Alone]:
     """Be the only writer. The lock dies with the process, so none is ever stale."""
     try:
         (root / TABLES).mkdir(parents=True, exist_ok=True)
@@ -93,7 +102,7 @@ def _claim_path(root: Path) -> Iterator[Callable[[], bool]]:
             log.warning("Another job is working in %s. Waiting for it to finish.", root)
             fcntl.flock(lock, fcntl.LOCK_EX)
         _remove_leftovers(root)
-        yield lambda: True
+        yield lambda: nullcontext(True)
 
 
 def record_snapshot(root: Place, folders: Iterable[Place]) -> str:

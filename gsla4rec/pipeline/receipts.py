@@ -16,7 +16,7 @@ from gsla4rec.progress import log
 from gsla4rec.remote.requests import AT_ONCE
 from gsla4rec.remote.urls import Place, Url
 
-Claim = tuple[str, str | None, Path]  # a table, a split, and the file that a task wrote of it
+Written = tuple[str, str | None, Path]  # a table, a split, and the file that a task wrote of it
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,9 @@ class Output:
     finished: float
 
 
-def commit(draft: Path, claimed: Sequence[Claim], folder: Place, receipt: dict[str, Any]) -> Output:
+def commit(
+    draft: Path, claimed: Sequence[Written], folder: Place, receipt: dict[str, Any]
+) -> Output:
     """Move the files in one by one, so that a repair disturbs no reader, and the receipt last."""
     import pyarrow.parquet as pq
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from gsla4rec.errors import InputError
 from gsla4rec.files import temporary_name, temporary_pattern
 
 _NAME = "gsla4rec-job"
@@ -31,7 +32,13 @@ def joined_scratch(parent: Path | None, name: str) -> Iterator[Path]:
     while True:
         if not folder.exists():
             clear_scratch(parent, temporary_pattern(_NAME))
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            try:
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            except OSError as error:
+                raise InputError(
+                    f"Cannot write in {folder.parent}: {error.strerror}. Name another folder "
+                    "with --scratch."
+                ) from None
         with ExitStack() as stack:
             try:
                 held = stack.enter_context(locked(folder, fcntl.LOCK_SH))

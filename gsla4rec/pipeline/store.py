@@ -21,8 +21,8 @@ from gsla4rec.files import temporary_name
 from gsla4rec.pipeline.engine import query
 from gsla4rec.pipeline.executors import Pool, open_pool
 from gsla4rec.pipeline.fetching import fetched
-from gsla4rec.pipeline.folder import LOCK, claim, key_of
-from gsla4rec.pipeline.receipts import Claim, Output, commit, recorded, stored
+from gsla4rec.pipeline.folder import LOCK, Alone, claim, key_of
+from gsla4rec.pipeline.receipts import Output, Written, commit, recorded, stored
 from gsla4rec.pipeline.resources import Resources
 from gsla4rec.pipeline.scratch import job_scratch, joined_scratch
 from gsla4rec.progress import track
@@ -52,7 +52,7 @@ class Workspace:
 
     folder: Path
     resources: Resources
-    claimed: list[Claim] = field(default_factory=list)
+    claimed: list[Written] = field(default_factory=list)
 
     def path(self, table: str, split: str | None = None, kind: str = "parquet") -> Path:
         """The name for this task's next file of `table`."""
@@ -72,7 +72,7 @@ class Store:
     pool: Pool
     resources: Resources  # of the whole job, with its scratch folder on this machine
     job: str  # the name of that folder, on any machine
-    is_alone: Callable[[], bool]  # whether no other job is at work in `root`
+    alone: Alone
     used: dict[Place, Output] = field(default_factory=dict)  # by folder, in the order asked for
     interim: dict[Place, tuple[Stage, Task]] = field(default_factory=dict)  # what makes each
     whole: set[Place] = field(default_factory=set)  # folders whose files this job has seen
@@ -91,12 +91,15 @@ class Store:
 
     def discard_interim(self) -> None:
         """Delete the files of the interim stages. Their receipts keep the later keys known."""
-        if self.is_alone():
-            places = [part.place for folder in self.interim for part in self.used[folder].parts]
-            with ThreadPoolExecutor(AT_ONCE) as pool:
+        is_remote = isinstance(self.root, Url)
+        if is_remote and not self.whole:  # a cached job, whose each request would be in vain
+            return
+        places = [part.place for folder in self.interim for part in self.used[folder].parts]
+        with self.alone() as is_alone, ThreadPoolExecutor(AT_ONCE) as pool:
+            if is_alone:
                 unlink = methodcaller("unlink", missing_ok=True)
-                list((pool.map if isinstance(self.root, Url) else map)(unlink, places))
-            self.whole.clear()
+                list((pool.map if is_remote else map)(unlink, places))
+                self.whole.clear()
 
     def _make_missing(
         self,
@@ -139,14 +142,20 @@ class Store:
         else:
             share = replace(share, scratch=self.resources.scratch)
         # Bound beforehand, since Dask would take the arguments apart to look for futures.
-        futures = [self.pool.executor.submit(partial(function, job, share)) for job in jobs]
+        calls = (partial(_result_or_fault, function, job, share) for job in jobs)
+        futures = [self.pool.executor.submit(call) for call in calls]
         finished = as_completed(futures)
         for future in track(finished, title, len(futures)) if title else finished:
-            if future.exception():
+            if future.exception() or isinstance(future.result(), InputError):
                 for later in futures[futures.index(future) + 1 :]:
                     later.cancel()
                 break
-        return [future.result() for future in futures]  # in order, for the same fault each time
+        results = []
+        for future in futures:  # in order, for the same fault each time
+            if isinstance(result := future.result(), InputError):
+                raise result
+            results.append(result)
+        return results
 
 
 @contextmanager
@@ -163,8 +172,8 @@ def open_store(
     folder = locate(root).absolute()
     with job_scratch(parent) as own:
         pool = open_pool(executor, resources, own)
-        with claim(folder) as is_alone, pool as running:
-            yield Store(folder, running, replace(resources, scratch=own), own.name, is_alone)
+        with claim(folder) as alone, pool as running:
+            yield Store(folder, running, replace(resources, scratch=own), own.name, alone)
 
 
 def _require_space(root: Place, stage: Stage, needed: int) -> None:
@@ -204,6 +213,13 @@ def _in_scratch(
 ) -> Any:
     with joined_scratch(resources.scratch, name) as scratch:
         return function(job, replace(resources, scratch=scratch))
+
+
+def _result_or_fault(function: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except InputError as error:  # if it were raised, Dask would print a traceback
+        return error
 
 
 def _run_task(

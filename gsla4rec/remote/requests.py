@@ -73,12 +73,12 @@ def _final(error: Exception, url: str, reason: str) -> Exception | None:
         return InputError(
             f"Access to {url} was refused: {reason}. Check the credentials in the environment."
         )
-    if status >= 500 or (cause and _is_named(cause, "Connect", "Timeout")):
+    if status >= 500 or status in (408, 429) or (cause and _is_named(cause, "Connect", "Timeout")):
         return None
     if isinstance(error, FileNotFoundError | NotADirectoryError | IsADirectoryError):
         return FileNotFoundError(f"{url}: there is no such file or bucket.")
     is_invalid = isinstance(error, ValueError | NotImplementedError) or number == errno.EINVAL
-    if is_invalid or _is_named(error, "Param", "Profile"):
+    if is_invalid or status >= 400 or _is_named(error, "Param", "Profile"):
         return InputError(f"{url} cannot be used: {reason}.")
     return error if number in _FULL_DISK else None
 

@@ -5,11 +5,13 @@ import posixpath
 import re
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
+from urllib.parse import unquote
 
 from gsla4rec.errors import InputError
 from gsla4rec.remote.requests import request
 
-_URL = r"([A-Za-z][\w+]+)://?(.*)"  # `Path("s3://bucket")` keeps only one of the slashes
+# `Path("s3://bucket")` keeps only one of the slashes. Any other name with a colon is a folder's.
+_URL = r"(?i)([a-z][\w+]+(?=://)|s3a?|gc?s|az|abfss?|hdfs|https?|s?ftp|memory|file)://?(.*)"
 _SECRET = r"[^/]*:(?!\d+/).*@|.*\?[^/]*="  # user:password@host, or ?signature=
 _WEB = ("http", "https")
 
@@ -156,7 +158,7 @@ def locate(given: str | os.PathLike[str]) -> Place:
         return Path(text)
     scheme, rest = match[1].lower(), match[2]
     if scheme == "file":
-        return Path("/", rest)
+        return Path("/", unquote(rest))
     if re.match(_SECRET, rest) or (scheme in _WEB and re.match(r"[^/]*@|.*\?", rest)):
         raise InputError(
             f"One of the {scheme}:// URLs holds a password or a query, which would be stored with "

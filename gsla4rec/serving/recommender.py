@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import cached_property
 from itertools import compress
+from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -13,7 +14,7 @@ import pyarrow.parquet as pq
 import torch
 
 from gsla4rec.errors import InputError
-from gsla4rec.model.device import borrowed_torch, choose_device
+from gsla4rec.model.device import choose_device, one_thread
 from gsla4rec.model.evaluation.baselines import most_clicked
 from gsla4rec.model.network.batch import Batch
 from gsla4rec.model.queries import Queries
@@ -95,7 +96,7 @@ class Recommender:
             ranking = self.popular(k, barred)
         else:
             # Products this small gain nothing from threads, and would round differently with them.
-            with borrowed_torch(1):
+            with one_thread:
                 ranking = self.rank(session, k, barred, exclude_seen)
         is_filled = ranking.items.numpy() > 0
         best, scores = (column.numpy()[is_filled] for column in ranking)
@@ -202,4 +203,6 @@ def _microseconds(times: Sequence[datetime | float] | None, count: int) -> np.nd
         raise InputError(f"There are {count} items but {len(times)} times. Give one for each.")
     if (given := np.asarray(times)).dtype.kind == "M":
         return given.astype("datetime64[us]").astype(np.float64)
+    if wrong := [time for time in times if not isinstance(time, datetime | Real)]:
+        raise InputError(f"A time must be a datetime or epoch seconds, not {wrong[0]!r}.")
     return np.round([1e6 * (t.timestamp() if isinstance(t, datetime) else t) for t in times])

@@ -120,3 +120,15 @@ def test_bad_input_gets_a_message_and_status_2_and_earlier_outputs_stay(
     assert (
         json.loads(cli("evaluate", out / "run", "--json").stdout)["metrics"] == printed["metrics"]
     )
+
+
+def test_stray_variables_of_torchrun_neither_silence_nor_crash_train(cli, odd, monkeypatch):
+    words = ["train", odd[0], "--out", odd[0] / "run", "--json"]
+
+    monkeypatch.setenv("RANK", "1")
+    assert json.loads(cli(*words).stdout)["ranks"] == 1
+
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    monkeypatch.delenv("MASTER_ADDR", raising=False)
+    refused = cli(*words)
+    assert refused.exit_code == 2 and "unset WORLD_SIZE" in refused.stderr

@@ -11,6 +11,7 @@ from gsla4rec.experiments.folder import SweepFolder
 from gsla4rec.experiments.plan import read_plan
 from gsla4rec.experiments.results import tabulate
 from gsla4rec.model.training.trainer import Trainer
+from gsla4rec.pipeline.demo import synthetic_clicks
 
 TINY = {"model.dim": 8, "train.epochs": 1, "train.batch_size": 256, "model.rescorer": False}
 GRID = "{grid: {neighbors.threshold: [0, 0.5]}, seeds: [0, 1]}"
@@ -38,8 +39,10 @@ def sweep(swept, shop_log, tmp_path):
 @pytest.fixture
 def fitted(monkeypatch):
     """The settings of each model that is really trained."""
-    calls, fit = [], Trainer.fit
-    monkeypatch.setattr(Trainer, "fit", lambda self: calls.append(self.settings) or fit(self))
+    calls, fit = [], Trainer.run_epochs
+    monkeypatch.setattr(
+        Trainer, "run_epochs", lambda self: calls.append(self.settings) or fit(self)
+    )
     return calls
 
 
@@ -82,6 +85,15 @@ def test_another_sweep_neither_trains_nor_tests_a_point_again(sweep, fitted, mon
     assert not fitted
     assert result["runs"][0]["run"] == result["runs"][1]["run"]
     assert "cannot tell plain from spelt out" in result["notes"][0]
+
+
+def test_other_scored_test_samples_are_measured_but_train_nothing_new(tmp_path, fitted):
+    (file := tmp_path / "grid.yaml").write_text("grid: {scored.test: [1000, null]}")
+
+    done = gsla4rec.sweep(file, synthetic_clicks(3000, 50), out=tmp_path / "out", settings=TINY)
+
+    assert len(fitted) == 1
+    assert pl.read_parquet(done["table"])["test_P@10"].n_unique() == 2
 
 
 def test_an_interrupted_sweep_resumes_where_it_stopped(sweep, fitted, monkeypatch):

@@ -30,14 +30,16 @@ def test_dask_gives_the_bytes_of_threads_even_if_a_worker_is_killed(shop_log, tm
     assert checksums(on_dask) == checksums(gsla4rec.prepare(shop_log, out=tmp_path / "threads"))
 
 
-def test_a_fault_found_on_a_local_cluster_reaches_the_user(shop_log, tmp_path):
+def test_a_fault_found_on_a_local_cluster_reaches_the_user(shop_log, tmp_path, capfd):
     with pytest.raises(InputError, match="sku"):
         gsla4rec.prepare(shop_log, out=tmp_path, item="sku", executor="dask", threads=1)
+    assert "Traceback" not in capfd.readouterr().err
 
 
-def test_an_address_that_dask_cannot_use_is_named(shop_log, tmp_path):
-    with pytest.raises(InputError, match="No Dask scheduler answers at nonsense://"):
-        gsla4rec.prepare(shop_log, out=tmp_path, executor="nonsense://scheduler")
+@pytest.mark.parametrize("address", ["nonsense://scheduler", "127.0.0.1:abc"])
+def test_an_address_that_dask_cannot_use_is_named(shop_log, tmp_path, address):
+    with pytest.raises(InputError, match=f"No Dask scheduler answers at {address}"):
+        gsla4rec.prepare(shop_log, out=tmp_path, executor=address)
 
 
 @pytest.mark.parametrize("limit", ["1GB", "2GB", "4GB", "100GB"])

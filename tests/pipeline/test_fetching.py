@@ -6,7 +6,7 @@ import pytest
 from gsla4rec import InputError
 from gsla4rec.artifacts import Part
 from gsla4rec.pipeline import fetching
-from gsla4rec.pipeline.buckets import Log
+from gsla4rec.pipeline.buckets import EventFiles
 from gsla4rec.pipeline.fetching import fetched
 from gsla4rec.remote.urls import Url
 
@@ -22,7 +22,7 @@ def copies(scratch):
 
 def test_parts_at_any_depth_become_local_and_are_shared(tmp_path):
     first, second = stored(b"1"), stored(b"2")
-    task = {"part": first, "deep": [(Log([first, second], ("item",)), 7)]}
+    task = {"part": first, "deep": [(EventFiles([first, second], ("item",)), 7)]}
 
     with fetched(task, tmp_path) as local:
         [(log, seven)] = local["deep"]

@@ -129,6 +129,7 @@ def test_tasks_share_the_threads_and_the_memory():
         ({"memory_limit": "2"}, "a size such as 2GB"),
         ({"threads": 0}, "at least 1"),
         ({"scratch": "no/such/folder"}, "does not exist"),
+        ({"scratch": "/proc"}, "Cannot write in /proc"),
     ],
 )
 def test_wrong_resources_are_refused_before_anything_is_written(tmp_path, keys, message):

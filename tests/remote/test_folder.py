@@ -116,7 +116,15 @@ def test_a_new_run_removes_the_old_one_unless_another_trainer_is_at_work(bucket,
         gsla4rec.train(shop_artifacts, bucket, settings=SMALL | {"train.seed": seed}, threads=1)
         return sum(file.suffix == ".safetensors" for file in bucket.files())
 
-    assert weights_after(1) == 1
+    assert weights_after(1) == 2
     with Lease(bucket, "trainer"):
-        assert weights_after(2) == 2
-    assert weights_after(3) == 1
+        assert weights_after(2) == 4
+    assert weights_after(3) == 2
+
+
+def test_interim_files_go_only_while_no_other_job_is_at_work_or_can_start(bucket):
+    with claim(bucket) as alone:
+        with alone() as is_alone, Lease(bucket / "tables", "job") as newcomer:
+            assert is_alone and "prune" in newcomer.others()
+        with Lease(bucket / "tables", "job"), alone() as is_alone:
+            assert not is_alone

@@ -1,11 +1,16 @@
 import sys
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from threading import Thread
 
+import fsspec
 import pytest
 
 import gsla4rec
 from gsla4rec import InputError
 from gsla4rec.remote.urls import Url, locate, locate_from
+from tests.helpers import checksums
 
 SECRET_URLS = [
     "memory://user:hunter2@bucket/log.csv",
@@ -26,6 +31,8 @@ SECRET_URLS = [
         ("http://127.0.0.1:8000/a@b", Url("http://127.0.0.1:8000/a@b")),
         ("file:///srv/logs", Path("/srv/logs")),
         ("logs/s3://a", Path("logs/s3:/a")),
+        ("file:///srv/my%20logs", Path("/srv/my logs")),
+        ("export:/a.csv", Path("export:/a.csv")),
         ("12:00.csv", Path("12:00.csv")),
     ],
 )
@@ -67,8 +74,6 @@ def test_a_secret_in_a_url_is_neither_shown_nor_stored(cli, url, shop_log, tmp_p
 
 
 def test_a_missing_extra_and_an_unknown_scheme_are_named(monkeypatch):
-    import fsspec
-
     def not_installed(scheme):
         raise ImportError(scheme)
 
@@ -106,3 +111,34 @@ def test_a_url_stands_for_the_files_that_its_path_would(bucket, tmp_path, paths)
             return [file.fingerprint for file in inputs]
 
     assert found(bucket) == found(tmp_path)
+
+
+def test_brackets_and_long_dotted_names_are_only_names(bucket, shop_log, shop_artifacts):
+    log = bucket / "logs [2024]" / f"export.2024.000Z_{'f' * 200}.csv"
+    fsspec.filesystem("memory").pipe_file(log, shop_log.read_bytes())
+
+    data = gsla4rec.prepare(bucket / "logs [2024]", out=bucket / "out")
+
+    assert checksums(data) == checksums(shop_artifacts)
+
+
+def test_a_web_server_need_not_tell_a_files_size(shop_log, shop_artifacts, tmp_path):
+    class Streaming(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_response(200 if self.path == "/log.csv" else 410)
+            self.end_headers()
+
+        def do_GET(self):
+            self.do_HEAD()
+            with suppress(ConnectionError):
+                self.wfile.write(shop_log.read_bytes())
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Streaming) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        site = f"http://127.0.0.1:{server.server_port}"
+        data = gsla4rec.prepare(f"{site}/log.csv", out=tmp_path / "out")
+        with pytest.raises(InputError):
+            gsla4rec.prepare(f"{site}/gone.csv", out=tmp_path / "out")
+        server.shutdown()
+
+    assert checksums(data) == checksums(shop_artifacts)

@@ -132,6 +132,7 @@ def test_an_explanation_names_earlier_sessions_that_hold_the_item(recommender, d
         ({"items": ["a"], "k": 0}, "at least 1"),
         ({"items": ["a"], "allow": ["nothing"]}, "no item that the model knows"),
         ({"items": ["a"], "times": [1, 2]}, "1 items but 2 times"),
+        ({"items": ["a"], "times": ["noon"]}, "datetime or epoch seconds, not 'noon'"),
     ],
 )
 def test_a_wrong_argument_is_named(recommender, arguments, message):
@@ -190,7 +191,8 @@ def test_threads_change_no_score_and_are_left_as_they_were(recommender):
 def test_calls_from_several_threads_do_not_disturb_each_other(recommender):
     sessions = [names_of(recommender)[start : start + 4] for start in range(1, 40)]
 
-    with ThreadPoolExecutor(4) as pool:
+    with borrowed_torch(2), ThreadPoolExecutor(4) as pool, ThreadPoolExecutor(1) as later:
         found = list(pool.map(recommender.recommend, sessions))
+        assert later.submit(torch.get_num_threads).result() == 2
 
     assert found == [recommender.recommend(session) for session in sessions]

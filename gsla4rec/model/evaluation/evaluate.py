@@ -91,8 +91,9 @@ def assess(
         report["unseen_click_share"] = 100 * artifacts.manifest["unseen_test_share"]
     if (scored := report["samples"]) < (total := artifacts.manifest["splits"][split]["samples"]):
         notes.append(
-            f"These are {scored:,} of the {total:,} samples, spread evenly. "
-            f"To score all, prepare with --set scored.{split}=null."
+            f"These are {scored:,} of the {total:,} samples, in evenly spread stretches of time. "
+            f"The intervals are for those stretches. To score all, prepare with "
+            f"--set scored.{split}=null."
         )
     return report | {"notes": [*notes, *_session_notes(outcomes.session_ids)]}, outcomes
 

@@ -29,7 +29,8 @@ def score_predictions(
         if not found.any():
             raise InputError(
                 f"No row of {predictions.name} names any {kind} of the {split} split of "
-                f"{artifacts.root}. Give raw ids, as in the log, and check --split and --data."
+                f"{artifacts.root}. Give raw ids, as in the log, and check --split, --data and "
+                f"scored.{split}."
             )
 
     counted = is_asked & is_known

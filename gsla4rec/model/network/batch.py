@@ -73,10 +73,6 @@ class Batch(NamedTuple):
         )
 
     @property
-    def first_clicks(self) -> Tensor:
-        return self.last_clicks - self.from_start[self.last_clicks]
-
-    @property
     def lengths(self) -> Tensor:
         """[B] clicks in each prefix."""
         return self.from_start[self.last_clicks] + 1

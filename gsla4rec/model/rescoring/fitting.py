@@ -22,7 +22,7 @@ from gsla4rec.model.ranker import Ranker
 from gsla4rec.model.ranking import on_host
 from gsla4rec.model.rescoring.gradients import judge_gradients
 from gsla4rec.model.rescoring.rescorer import Panel, Rescorer
-from gsla4rec.model.rescoring.shelf import Shelf, Slot
+from gsla4rec.model.rescoring.spill import Slot, Spill
 from gsla4rec.progress import log, track
 from gsla4rec.signals import POPULARITY
 
@@ -50,19 +50,19 @@ def fit_rescorer(
 ) -> tuple[Rescorer | None, int]:
     """The re-scorer, unless too few samples can teach it, and how many did."""
     with TemporaryFile() as file:  # the lessons' features come to a gigabyte or two
-        shelf = Shelf(file)
-        taught = side_by_side(lambda group: list(_lessons(ranker, group, shelf)), groups)
-        return _fit(list(chain.from_iterable(taught)), shelf, ranker.device, precision)
+        spill = Spill(file)
+        taught = side_by_side(lambda group: list(_lessons(ranker, group, spill)), groups)
+        return _fit(list(chain.from_iterable(taught)), spill, ranker.device, precision)
 
 
 def _fit(
-    lessons: list[Lesson], shelf: Shelf, device: torch.device, precision: torch.dtype
+    lessons: list[Lesson], spill: Spill, device: torch.device, precision: torch.dtype
 ) -> tuple[Rescorer | None, int]:
     n_samples = sum(len(lesson.answers) for lesson in lessons)
     if n_samples < FEWEST_SAMPLES:
         log.warning(
             "Too little validation data for a re-scorer (%d usable samples, %d needed). "
-            "The model is the network alone.",
+            "The model is the network alone. split.valid and scored.valid set how much there is.",
             n_samples,
             FEWEST_SAMPLES,
         )
@@ -71,27 +71,27 @@ def _fit(
 
     rescorer = Rescorer(lessons[0].names)
     spaced = lessons[:: len(lessons) // 32 + 1]
-    some = torch.cat([shelf.get(one.features)[: len(one.samples)] for one in spaced]).float()
+    some = torch.cat([spill.get(one.features)[: len(one.samples)] for one in spaced]).float()
     rescorer.mean, spread = some.mean(0), some.std(0)
     rescorer.spread = torch.where(spread > 1e-4, spread, torch.inf)  # a constant teaches nothing
-    lessons = [_readied(lesson, shelf, rescorer, precision) for lesson in lessons]
+    lessons = [_readied(lesson, spill, rescorer, precision) for lesson in lessons]
 
     epochs = max(EPOCHS, FEWEST_STEPS // len(lessons))
     judges = rescorer.to(device).judges
-    pupils = [_Pupil(judge, lessons, shelf, epochs, precision) for judge in judges]
+    pupils = [_Pupil(judge, lessons, spill, epochs, precision) for judge in judges]
     turns = pupils * (epochs * len(lessons))
     with shared_threads(len(pupils)) as deal:
         list(track(deal(_Pupil.study, turns), "re-scorer", len(turns)))
     return rescorer.eval(), n_samples
 
 
-def _readied(lesson: Lesson, shelf: Shelf, rescorer: Rescorer, precision: torch.dtype) -> Lesson:
+def _readied(lesson: Lesson, spill: Spill, rescorer: Rescorer, precision: torch.dtype) -> Lesson:
     """Standardised, and in the shape and type that a judge would give it at every step."""
-    features = rescorer.standardize_(shelf.get(lesson.features).float())
+    features = rescorer.standardize_(spill.get(lesson.features).float())
     features = features.bfloat16() if precision == torch.bfloat16 else features.half()
     spare = len(features) - len(lesson.samples)  # rows, which a spare sample takes
     samples = F.pad(lesson.samples, (0, spare), value=len(lesson.answers))
-    return lesson._replace(features=shelf.put(features, over=lesson.features), samples=samples)
+    return lesson._replace(features=spill.put(features, over=lesson.features), samples=samples)
 
 
 class _Pupil:
@@ -101,11 +101,11 @@ class _Pupil:
         self,
         judge: torch.nn.Module,
         lessons: list[Lesson],
-        shelf: Shelf,
+        spill: Spill,
         epochs: int,
         precision: torch.dtype,
     ) -> None:
-        self.judge, self.shelf, self.precision = Panel(*judge.parameters()), shelf, precision
+        self.judge, self.spill, self.precision = Panel(*judge.parameters()), spill, precision
         self.course = [lessons[at] for _ in range(epochs) for at in torch.randperm(len(lessons))]
         self.adam = Adam(self.judge, decay=WEIGHT_DECAY)
         self.step, self.busy = 0, Lock()
@@ -114,7 +114,7 @@ class _Pupil:
         """One step down the cross-entropy of each target within its shortlist."""
         with self.busy:
             lesson = self.course[self.step]
-            tensors = [self.shelf.get(lesson.features), lesson.samples, lesson.answers]
+            tensors = [self.spill.get(lesson.features), lesson.samples, lesson.answers]
             features, samples, answers = send(tensors, self.judge.own.device)
             gradients = judge_gradients(self.judge, features.to(self.precision), samples, answers)
             pace = min((self.step + 1) / WARM_UP_STEPS, 1) * (1 - self.step / len(self.course))
@@ -122,7 +122,7 @@ class _Pupil:
             self.step += 1
 
 
-def _lessons(ranker: Ranker, group: HeldOut, shelf: Shelf) -> Iterator[Lesson]:
+def _lessons(ranker: Ranker, group: HeldOut, spill: Spill) -> Iterator[Lesson]:
     queries, targets = group.queries, on_host(group.targets)
     shortlist, features = ranker.shortlist(queries, ranker.guess(queries))
     table = torch.stack([torch.from_numpy(x).half() for x in features.values()]).T.contiguous()
@@ -143,4 +143,4 @@ def _lessons(ranker: Ranker, group: HeldOut, shelf: Shelf) -> Iterator[Lesson]:
             np.flatnonzero(is_target[rows]),
         )
         chosen = round_rows(table.index_select(0, torch.from_numpy(rows)))
-        yield Lesson(list(features), shelf.put(chosen), *map(torch.from_numpy, (samples, answers)))
+        yield Lesson(list(features), spill.put(chosen), *map(torch.from_numpy, (samples, answers)))

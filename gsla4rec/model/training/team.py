@@ -3,7 +3,6 @@
 import atexit
 import json
 import logging
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
@@ -13,6 +12,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from gsla4rec.errors import InputError
+from gsla4rec.launch import is_one_of_several
 from gsla4rec.progress import log
 
 # The others may wait for rank 0 as long as it works. A rank that dies closes its connections,
@@ -46,7 +47,13 @@ class _Ranks(Team):
 
     def __init__(self, device: torch.device) -> None:
         if not dist.is_initialized():  # a program may have its own, or train twice
-            dist.init_process_group("gloo")
+            try:
+                dist.init_process_group("gloo")
+            except ValueError as error:
+                raise InputError(
+                    f"WORLD_SIZE is set, but not as torchrun sets it: {error}. Start the ranks "
+                    "with torchrun, or unset WORLD_SIZE."
+                ) from None
             atexit.register(_shut_down)
         self.rank, self.size = dist.get_rank(), dist.get_world_size()
         self.groups = {"cpu": dist.new_group(backend="gloo", timeout=ENDLESS)}
@@ -93,7 +100,7 @@ class _Ranks(Team):
 @contextmanager
 def join_team(device: torch.device) -> Iterator[Team]:
     """Under torchrun, wait for the other ranks. Only the leader logs."""
-    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+    if not is_one_of_several():
         yield Team()
         return
     with ExitStack() as stack:

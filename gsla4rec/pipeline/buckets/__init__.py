@@ -27,14 +27,14 @@ SPREAD = Stage(
 
 
 @dataclass(frozen=True)
-class Log:
+class EventFiles:
     """Files of events in order. An event's place is first_place + file × PLACES_PER_FILE + row."""
 
     files: Sequence[Part]
     columns: tuple[str, ...] = ("session", "item", "time", "order")  # those worth reading
     first_place: int = 0
 
-    def stretches(self) -> list["Log"]:
+    def stretches(self) -> list["EventFiles"]:
         """The log as runs of consecutive files, each about the size of a bucket."""
         return [
             replace(
@@ -50,7 +50,7 @@ class Log:
 class Scan:
     """A bucket of a short log, which is found by reading all of it."""
 
-    log: Log
+    log: EventFiles
     number: int
     buckets: int
     engine: str | None  # DuckDB's hash may differ between versions, whose buckets must not mix
@@ -67,7 +67,7 @@ class Hand:
 Bucket = Scan | Hand
 
 
-def make_buckets(store: Store, log: Log) -> list[Bucket]:
+def make_buckets(store: Store, log: EventFiles) -> list[Bucket]:
     events = sum(part.rows for part in log.files)
     count = max(1, math.ceil(events / EVENTS_PER_BUCKET))
     engine = import_module("duckdb").__version__ if count > 1 else None

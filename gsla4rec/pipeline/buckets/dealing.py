@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
 from gsla4rec.artifacts import patterns
-from gsla4rec.pipeline.buckets import PLACES_PER_FILE, Bucket, Hand, Log, hands_per_file
+from gsla4rec.pipeline.buckets import PLACES_PER_FILE, Bucket, EventFiles, Hand, hands_per_file
 from gsla4rec.pipeline.engine import connect, query
 from gsla4rec.pipeline.resources import Resources
 from gsla4rec.pipeline.store import Workspace
@@ -16,7 +16,9 @@ _IDS = ["session", "item"]
 _RISING = ["time", "row"]
 
 
-def bucketed_events(connection: DuckDBPyConnection, log: Log, buckets: int) -> DuckDBPyRelation:
+def bucketed_events(
+    connection: DuckDBPyConnection, log: EventFiles, buckets: int
+) -> DuckDBPyRelation:
     """The log's columns, each event's place as `row`, and its `bucket`."""
     parameters = {
         "files": patterns(log.files),
@@ -38,7 +40,7 @@ def read_bucket(bucket: Bucket, resources: Resources) -> pa.Table:
         return own.to_arrow_table()
 
 
-def spread_events(workspace: Workspace, log: Log, buckets: int, engine: str) -> None:
+def spread_events(workspace: Workspace, log: EventFiles, buckets: int, engine: str) -> None:
     """Deal a stretch of a long log into buckets. `engine` is DuckDB's version, for the key."""
     rows = max(1, sum(part.rows for part in log.files))
     with connect(workspace.resources) as connection:

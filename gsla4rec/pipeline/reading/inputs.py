@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from gsla4rec.artifacts import MANIFEST, TABLES
 from gsla4rec.errors import InputError
-from gsla4rec.files import checksum
+from gsla4rec.files import checksum, local_copy
 from gsla4rec.outputs import RECOMMENDATIONS, SWEEP_MARKER, is_signed
 from gsla4rec.pipeline.resources import Resources
 from gsla4rec.pipeline.store import Stage, Store, Workspace
@@ -86,8 +86,8 @@ def open_inputs(store: Store, source: Source, frames: Sequence[Any]) -> Iterator
 def _measure_file(file: _Found, resources: Resources) -> Input:
     place, label, name, split = file
     if isinstance(place, Url):
-        size = place.stat().st_size
-        return Input(place, label, name, split, size, None, checksum(place, resources.scratch))
+        with local_copy(place, resources.scratch) as copy:  # a web server may not tell the size
+            return Input(place, label, name, split, copy.stat().st_size, None, checksum(copy))
     if not os.path.lexists(place):
         raise InputError(f"A worker cannot see {label}. Use a folder or a URL that all share.")
     if not place.is_file():
@@ -183,7 +183,7 @@ def _expand_url(url: Url, output: Place) -> list[tuple[Url, str]]:
     from fsspec.utils import glob_translate
 
     root = url
-    while glob.has_magic(root) and "/" in str(root.key):
+    while glob.has_magic(root) and "/" in str(root.key) and not root.is_dir():
         root = root.parent
     pattern = str(url.relative_to(root)) if root != url else "*"
     is_match = re.compile(glob_translate(pattern)).fullmatch

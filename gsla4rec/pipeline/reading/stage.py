@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from gsla4rec.artifacts import Part
-from gsla4rec.pipeline.buckets import Bucket, Log, hands_of, make_buckets
+from gsla4rec.pipeline.buckets import Bucket, EventFiles, hands_of, make_buckets
 from gsla4rec.pipeline.reading import checks
 from gsla4rec.pipeline.reading.inputs import Input, open_inputs
 from gsla4rec.pipeline.reading.time_formats import MONTH_FIRST, check_time_format, settle_day_order
@@ -71,7 +71,7 @@ def _read(store: Store, source: Source, inputs: list[Input]) -> Events:
     if "user" in chosen:
         by_split = {s: _cut_sessions(store, parts, source.gap, s) for s, parts in by_split.items()}
     columns = ("session", "item", *(role for role in ("time", "order") if role in chosen))
-    buckets = {s: make_buckets(store, Log(parts, columns)) for s, parts in by_split.items()}
+    buckets = {s: make_buckets(store, EventFiles(parts, columns)) for s, parts in by_split.items()}
     rejects = set(parts_of(converted.values(), "rejects") or store.run(NO_REJECTS, [{}])[0].parts)
     outputs = [
         replace(output, parts=[part for part in output.parts if part in rejects])
@@ -150,7 +150,7 @@ def _join(first: Output, second: Output) -> Output:
 
 def _cut_sessions(store: Store, parts: list[Part], gap: str, split: str | None) -> list[Part]:
     """`parts` hold a user in `session`. Their clicks come out in the same order."""
-    users = Log(parts, ("session", "time"))
+    users = EventFiles(parts, ("session", "time"))
     stretches = users.stretches()
     cut = {"gap": gap, "first_places": [stretch.first_place for stretch in stretches]}
     numbered = store.run(NUMBER_SESSIONS, [cut | {"bucket": b} for b in make_buckets(store, users)])

@@ -109,7 +109,7 @@ def test_past_a_limit_evenly_spread_samples_get_the_evidence_they_always_had(tmp
 
     kept = list(held_out(data, "test"))
     assert len(whole) == 5
-    for ours, theirs in zip(kept, [whole[0], whole[2]], strict=True):
+    for ours, theirs in zip(kept, whole[1::2], strict=True):
         assert ours.session_ids.equal(theirs.session_ids) and ours.targets.equal(theirs.targets)
         assert ours.queries.samples.equal(theirs.queries.samples)
         assert ours.queries.signals.equal(theirs.queries.signals)

@@ -14,7 +14,7 @@ class Slot(NamedTuple):
     dtype: torch.dtype
 
 
-class Shelf:
+class Spill:
     """Any thread may use it, but none should read a slot that is being written."""
 
     def __init__(self, file: IO[bytes]) -> None:
