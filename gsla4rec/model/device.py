@@ -106,16 +106,16 @@ one_thread = OneThread()
 
 
 @contextmanager
-def shared_threads(jobs: int) -> Iterator[Callable[..., Iterator[Any]]]:
-    """A `map` for `jobs` at a time, again and again, with torch's threads shared out among them."""
+def shared_threads(jobs: int, divide: bool = False) -> Iterator[Callable[..., Iterator[Any]]]:
+    """A `map` for `jobs` at a time, again and again. Each has one thread, so its sums round the
+    same on any machine's count of them, unless we `divide` all of torch's threads among the jobs.
+    """
     threads = torch.get_num_threads()
-    if (workers := min(jobs, threads)) == 1:
-        yield map
-        return
+    workers = min(jobs, threads)
     # A thread takes on torch's thread count when it first asks for it.
     pool = ThreadPoolExecutor(workers, initializer=torch.get_num_threads)
-    with borrowed_torch(threads // workers), pool:
-        yield pool.map
+    with borrowed_torch(threads // workers if divide else 1), pool:
+        yield pool.map if workers > 1 else map
 
 
 def side_by_side(function: Callable[[T], R], groups: Iterable[T]) -> Iterator[R]:

@@ -32,7 +32,7 @@ from gsla4rec.settings.training import Train
 COLUMNS = (*GRAPH_COLUMNS, "target")
 # A larger batch is cut into pieces, which cores take side by side. The cut does not depend on the
 # cores, so that the model does not either.
-CPU_PIECE_SAMPLES = 1024
+CPU_PIECE_SAMPLES = 512
 
 Map = Callable[..., Iterable[Any]]
 

@@ -163,7 +163,9 @@ class Trainer:
         if self.team.is_leader:
             steps = track(steps, title, n_steps)
         total, plotted = torch.zeros((), device=self.device), 0.0
-        with shared_threads(self.learner.count_pieces(batch_size)) as spread:
+        # The products with the whole catalogue are too large to leave to one thread.
+        is_full = isinstance(self.learner, FullSoftmax)
+        with shared_threads(self.learner.count_pieces(batch_size), divide=is_full) as spread:
             for number, step in enumerate(steps, 1):
                 total += self.learner.learn(step, pace(number, n_steps), spread)
                 if number % CHECK_STEPS == 0:

@@ -9,7 +9,6 @@ import torch
 
 import gsla4rec
 from gsla4rec import InputError
-from gsla4rec.model.training import learners
 from gsla4rec.model.training.learners import SampledSoftmax
 from gsla4rec.model.training.run_folder import RunFolder
 from gsla4rec.model.training.trainer import Trainer
@@ -35,10 +34,11 @@ def test_the_seed_alone_decides_the_weights(shop_artifacts, tmp_path):
     assert weights(first) == weights(again) != weights(other)
 
 
-def test_pieces_and_judges_learn_the_same_on_threads_as_in_turn(demo_data, tmp_path, monkeypatch):
-    monkeypatch.setattr(learners, "CPU_PIECE_SAMPLES", 128)
+@pytest.mark.parametrize("batch_size", [256, 1024], ids=["one piece", "two pieces"])
+def test_the_thread_count_changes_no_weight(demo_data, tmp_path, batch_size):
+    settings = {"train.epochs": 1, "train.batch_size": batch_size, "model.dim": 32}
 
-    one, two = (train(demo_data, tmp_path / str(n), {"train.epochs": 1}, threads=n) for n in (1, 2))
+    one, two = (train(demo_data, tmp_path / str(n), settings, threads=n) for n in (1, 2))
 
     assert weights(one) == weights(two)
 
