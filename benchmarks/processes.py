@@ -71,5 +71,5 @@ def open_runner(threads: int) -> Iterator[Runner]:
     """A runner whose kernels are compiled already, as they are after a user's first run."""
     with tempfile.TemporaryDirectory(prefix="gsla4rec-benchmark-") as scratch:
         runner = Runner(Path(scratch), threads)
-        runner.cli("prepare", "demo", "--out", "warm-up")
+        runner.call("workloads:warm_up")
         yield runner

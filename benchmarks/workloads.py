@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+import gsla4rec
 from gsla4rec.pipeline.demo import synthetic_clicks
 
 SEED = 1
@@ -43,6 +44,12 @@ WORKLOADS = {
     "long-sessions": Workload(6_000, 3_000, _long_sessions),  # of about 1,000 clicks
     "million-items": Workload(240_000, 3_000, _mostly_new_items, {"clean.min_item_clicks": 1}),
 }
+
+
+def warm_up() -> None:
+    """Compile the kernels of both indexes: with few items, each is clicked enough for pairs."""
+    for items in (10, 1_000):
+        gsla4rec.prepare(synthetic_clicks(4_000, items), out=f"warm-up-{items}")
 
 
 def write_log(name: str, scale: float, log: str, recent: str) -> dict[str, Any]:

@@ -33,7 +33,8 @@ def search(file: str, cases: list[tuple[int, float, Any]], threads: int) -> list
             for _ in pool.map(search, *zip(*blocks, strict=True)):
                 pass
 
-        search_neighbors(history, *blocks[0], Neighbors())  # loads the kernel, builds the index
+        for case in cases:  # loads the kernels, and builds the indexes
+            search_neighbors(history, *blocks[0], Neighbors(*case))
         seconds = [mean_seconds(partial(search_all, Neighbors(*case))) for case in cases]
     return [
         {"seconds": took / len(before), "work": _peers_answer(history, blocks, top, rank_by)}
