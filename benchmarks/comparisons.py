@@ -158,7 +158,7 @@ def recommend(bench: Bench) -> Iterator[Row]:
 
 
 def stream(bench: Bench) -> Iterator[Row]:
-    """One thread turns every training shard into shuffled batches of tensors."""
+    """The stream turns every training shard into shuffled batches of tensors."""
     trainer = _default_training(bench)
     batch_size = trainer.answer["work"]["batch size"]
     ours = bench.once("ours.training:stream", data=bench.prepared("globo"), batch_size=batch_size)
