@@ -48,8 +48,7 @@ def compare(
     folders = [_folder(subject, data) for subject in subjects]
     distinct = {folder.root: folder for folder in folders}
     for folder in distinct.values():
-        if not folder.parts("shards", split):  # the files themselves are checked as they are scored
-            require_samples(folder, split)
+        require_samples(folder, split)
     prints = {root: fingerprint(folder, split) for root, folder in distinct.items()}
     samples = [prints[folder.root] for folder in folders]
     for name, folder, found in zip(names, folders, samples, strict=True):

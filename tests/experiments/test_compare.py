@@ -57,3 +57,8 @@ def test_the_command_says_what_it_lacks(cli, run, oracle):
     for words, message in [([run.root], "at least two"), ([oracle, oracle], "--data")]:
         result = cli("compare", *words)
         assert (result.exit_code, message in result.stderr) == (2, True)
+
+
+def test_a_split_that_is_not_held_out_is_named(run):
+    with pytest.raises(gsla4rec.InputError, match="no split 'train'"):
+        gsla4rec.compare(run, run, split="train")
