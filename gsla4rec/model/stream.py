@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gsla4rec.artifacts import Part
+from gsla4rec.remote.requests import AT_ONCE
 from gsla4rec.threads import prefetch
 
 MIXED_FILES = 64  # whose footers are held at once, at up to a megabyte each
 WINDOW_GROUPS = 32  # row groups shuffled together
-READERS = 8  # an object store is slow to answer, but answers many at once
 
 
 def shuffled_batches(
@@ -39,7 +39,7 @@ def _windows(
             return file.read_row_group(group, columns, use_threads=False)
 
     rounds = math.ceil(len(shards) / MIXED_FILES)
-    with ThreadPoolExecutor(READERS) as readers:
+    with ThreadPoolExecutor(AT_ONCE) as readers:
         for drawn in np.array_split(random.permutation(len(shards)), rounds):
             mixed = [shards[at] for at in drawn]
             places = [

@@ -19,7 +19,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 from gsla4rec.artifacts import MANIFEST, TABLES, Artifacts, snapshot_path
 from gsla4rec.errors import InputError
@@ -28,6 +28,9 @@ from gsla4rec.progress import log
 from gsla4rec.remote.leases import Lease
 from gsla4rec.remote.requests import AT_ONCE
 from gsla4rec.remote.urls import Place, Url
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 LOCK = ".gsla4rec.lock"
 RECEIPT = "receipt.json"
@@ -58,6 +61,14 @@ def key_of(material: str) -> str:
 def name_in(root: Place, place: Place) -> str:
     """The path of a `place` in `root`. `relative_to` is slow for thousands of files."""
     return str(place).removeprefix(str(root)).lstrip("/")
+
+
+def map_files(root: Place, function: Callable[[T], R], files: Iterable[T]) -> list[R]:
+    """`function` for each of some files in `root`: several at once where each is a round trip."""
+    if not isinstance(root, Url):
+        return list(map(function, files))
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        return list(pool.map(function, files))
 
 
 def claim(root: Place) -> AbstractContextManager[Alone]:
@@ -155,9 +166,8 @@ def _prune_url(root: Url) -> Pruned:
             for name in _TASK_FILES
         ]
         leftovers = [file for file in files if _is_like(root, file, _LEFTOVERS)]
-        with ThreadPoolExecutor(AT_ONCE) as pool:
-            for batch in [snapshots - spared, leftovers, *superseded]:
-                list(pool.map(lambda file: file.unlink(missing_ok=True), batch))
+        for batch in [snapshots - spared, leftovers, *superseded]:
+            map_files(root, lambda file: file.unlink(missing_ok=True), batch)
     sizes = [files[file].st_size for batch in superseded for file in batch]
     return Pruned(len(sizes), sum(sizes), len(spared - {newest}))
 

@@ -1,7 +1,6 @@
 """The manifest: the one file that says which outputs make up a prepared folder."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -9,12 +8,11 @@ from gsla4rec.artifacts import FORMAT, FORMAT_VERSION, MANIFEST, SPLITS, Part
 from gsla4rec.files import write_json
 from gsla4rec.pipeline.cleaning import Cleaned
 from gsla4rec.pipeline.cleaning.policy import NEVER, to_time
-from gsla4rec.pipeline.folder import name_in, record_snapshot
+from gsla4rec.pipeline.folder import map_files, name_in, record_snapshot
 from gsla4rec.pipeline.reading import Events
 from gsla4rec.pipeline.receipts import Output
 from gsla4rec.pipeline.store import Store, parts_of
-from gsla4rec.remote.requests import AT_ONCE
-from gsla4rec.remote.urls import Place, Url
+from gsla4rec.remote.urls import Place
 from gsla4rec.settings import TRAINING_SECTIONS, Settings
 
 
@@ -93,8 +91,7 @@ def _identity(part: Part) -> dict[str, str]:
 
 def _size(root: Place, parts: Sequence[Part]) -> int:
     """This also shows that every file is still there."""
-    with ThreadPoolExecutor(AT_ONCE) as pool:
-        return sum((pool.map if isinstance(root, Url) else map)(lambda part: part.size, parts))
+    return sum(map_files(root, lambda part: part.size, parts))
 
 
 def _wall_time(outputs: Iterable[Output]) -> float:

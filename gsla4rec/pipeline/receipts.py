@@ -3,7 +3,6 @@
 import json
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -11,9 +10,8 @@ from typing import Any
 
 from gsla4rec.artifacts import Part
 from gsla4rec.files import checksum, make_folder
-from gsla4rec.pipeline.folder import RECEIPT
+from gsla4rec.pipeline.folder import RECEIPT, map_files
 from gsla4rec.progress import log
-from gsla4rec.remote.requests import AT_ONCE
 from gsla4rec.remote.urls import Place, Url
 
 Written = tuple[str, str | None, Path]  # a table, a split, and the file that a task wrote of it
@@ -46,10 +44,7 @@ def commit(
         for table, split, path in claimed
     ]
     make_folder(folder)
-    with ThreadPoolExecutor(AT_ONCE) as pool:
-        move = partial(_move, folder=folder)
-        paths = [path for _, _, path in claimed]
-        tags = list((pool.map if isinstance(folder, Url) else map)(move, paths))
+    tags = map_files(folder, partial(_move, folder=folder), [path for _, _, path in claimed])
     parts = [part | tag for part, tag in zip(parts, tags, strict=True)]
     text = json.dumps(receipt | {"finished": time.time(), "parts": parts})
     (draft / RECEIPT).write_text(text, encoding="utf-8")

@@ -7,11 +7,10 @@ import shutil
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import as_completed
 from contextlib import contextmanager
 from dataclasses import dataclass, field, is_dataclass, replace
 from functools import partial
-from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +20,11 @@ from gsla4rec.files import temporary_name
 from gsla4rec.pipeline.engine import query
 from gsla4rec.pipeline.executors import Pool, open_pool
 from gsla4rec.pipeline.fetching import fetched
-from gsla4rec.pipeline.folder import LOCK, Alone, claim, key_of
+from gsla4rec.pipeline.folder import LOCK, Alone, claim, key_of, map_files
 from gsla4rec.pipeline.receipts import Output, Written, commit, recorded, stored
 from gsla4rec.pipeline.resources import Resources
 from gsla4rec.pipeline.scratch import job_scratch, joined_scratch
 from gsla4rec.progress import track
-from gsla4rec.remote.requests import AT_ONCE
 from gsla4rec.remote.urls import Place, Url, local_only, locate
 
 Task = Mapping[str, Any]
@@ -91,14 +89,12 @@ class Store:
 
     def discard_interim(self) -> None:
         """Delete the files of the interim stages. Their receipts keep the later keys known."""
-        is_remote = isinstance(self.root, Url)
-        if is_remote and not self.whole:  # a cached job, whose each request would be in vain
+        if isinstance(self.root, Url) and not self.whole:  # a cached job would ask in vain
             return
         places = [part.place for folder in self.interim for part in self.used[folder].parts]
-        with self.alone() as is_alone, ThreadPoolExecutor(AT_ONCE) as pool:
+        with self.alone() as is_alone:
             if is_alone:
-                unlink = methodcaller("unlink", missing_ok=True)
-                list((pool.map if is_remote else map)(unlink, places))
+                map_files(self.root, lambda place: place.unlink(missing_ok=True), places)
                 self.whole.clear()
 
     def _make_missing(

@@ -15,11 +15,11 @@ from gsla4rec.artifacts import Artifacts, Part
 from gsla4rec.errors import InputError
 from gsla4rec.model.device import borrowed_torch, choose_device
 from gsla4rec.model.run import SAMPLE_SECTIONS, Run, describe_data
-from gsla4rec.model.stream import READERS
 from gsla4rec.model.training.run_folder import open_run_folder
 from gsla4rec.model.training.team import Team, join_team
 from gsla4rec.model.training.trainer import Trainer
 from gsla4rec.progress import log
+from gsla4rec.remote.requests import AT_ONCE
 from gsla4rec.remote.urls import locate
 from gsla4rec.settings import TRAINING_SECTIONS, Overrides, Settings, flatten, is_training_key
 from gsla4rec.settings.presets import preset_values
@@ -97,7 +97,7 @@ def _train(
             )
         # Popularity is checked as it is read.
         unread = (part for part in inputs if part.table != "popularity")
-        list(map_in_order(Part.verify, unread, READERS))
+        list(map_in_order(Part.verify, unread, AT_ONCE))
         trainer = Trainer(artifacts, resolved, device, team, folder)
         epochs = trainer.run_epochs()
         if not folder:
