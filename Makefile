@@ -31,10 +31,9 @@ accuracy: $(VENV)/installed
 speed: $(VENV)/installed
 	$(BIN)/python -m benchmarks.speed --catalog $(CATALOG)
 
-# torch is pinned to the release that the figures in docs/ were measured with.
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet torch==2.13.0 --editable '.[dev]'
+	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 
 $(VENV)/seaweedfs/bin/weed: | $(VENV)/installed

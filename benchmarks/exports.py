@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 import gsla4rec
-from gsla4rec.experiments.formats import write_recbole_items, write_tsv
-from gsla4rec.ragged import Ragged
+from gsla4rec.analysis.experiments.formats import write_recbole_items, write_tsv
+from gsla4rec.tables.ragged import Ragged
 
 
 def recbole_files(data: str, folder: str, split: str | None, at_most: int | None) -> None:

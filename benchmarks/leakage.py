@@ -19,19 +19,19 @@ import pyarrow.parquet as pq
 import gsla4rec
 from benchmarks import markdown
 from benchmarks.accuracy import MEASURES
-from gsla4rec.artifacts import SPLITS, Artifacts, Part
 from gsla4rec.cli import options
-from gsla4rec.model.evaluation.evaluate import CUTOFFS, assess
-from gsla4rec.model.evaluation.metrics import Bootstrap, gains
-from gsla4rec.model.evaluation.outcomes import MODEL
+from gsla4rec.evaluation.evaluate import CUTOFFS, assess
+from gsla4rec.evaluation.metrics import Bootstrap, gains
+from gsla4rec.evaluation.outcomes import MODEL
+from gsla4rec.neighbors.history import History
+from gsla4rec.neighbors.search import search_neighbors
+from gsla4rec.pipeline.runner.store import Stage, Workspace, open_store, parts_of
 from gsla4rec.pipeline.samples import SHARDS
-from gsla4rec.pipeline.samples.history import History
 from gsla4rec.pipeline.samples.indexing import shared_history
-from gsla4rec.pipeline.samples.search import search_neighbors
 from gsla4rec.pipeline.samples.writing import write_blocks
-from gsla4rec.pipeline.store import Stage, Workspace, open_store, parts_of
-from gsla4rec.ragged import Ragged, offsets_of
 from gsla4rec.settings.samples import Neighbors
+from gsla4rec.tables.artifacts import SPLITS, Artifacts, Part
+from gsla4rec.tables.ragged import Ragged, offsets_of
 
 BLOCK_SAMPLES = 16_384
 NEIGHBORS = Stage("leaky-neighbors", "benchmarks.leakage:write_neighbors", version=1)

@@ -18,7 +18,7 @@ from benchmarks import markdown, peers
 from benchmarks.accuracy import MEASURES
 from benchmarks.processes import Runner
 from gsla4rec.cli import options
-from gsla4rec.files import write_json
+from gsla4rec.storage.files import write_json
 
 OURS = {"paper": "Ours, `--preset paper`", "default": "Ours, default"}
 RIVALS = {"GRU4Rec": "GRU4Rec", "NARM": "NARM", "STAMP": "STAMP", "SRGNN": "SR-GNN"}

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 import gsla4rec
-from gsla4rec.pipeline.demo import synthetic_clicks
+from gsla4rec.pipeline.ingest.demo import synthetic_clicks
 
 SEED = 1
 HELD_OUT_CLICKS = 10_000  # for validation and for testing, so that evaluating stays brief

@@ -7,36 +7,36 @@ DuckDB, Polars or numba.
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-from gsla4rec.errors import InputError
+from gsla4rec.common.errors import InputError
 
 if TYPE_CHECKING:
-    from gsla4rec.artifacts import Artifacts
-    from gsla4rec.experiments.compare import compare
-    from gsla4rec.experiments.export import export
-    from gsla4rec.experiments.sweep import sweep
-    from gsla4rec.job import run
-    from gsla4rec.model.evaluation.evaluate import evaluate
-    from gsla4rec.model.run import Run
-    from gsla4rec.model.training.train import train
+    from gsla4rec.analysis.experiments.compare import compare
+    from gsla4rec.analysis.experiments.export import export
+    from gsla4rec.analysis.experiments.sweep import sweep
+    from gsla4rec.analysis.reporting.report import report
+    from gsla4rec.evaluation.evaluate import evaluate
     from gsla4rec.pipeline.prepare import prepare
-    from gsla4rec.reporting.report import report
+    from gsla4rec.serving.job import run
     from gsla4rec.serving.recommender import Recommender
+    from gsla4rec.tables.artifacts import Artifacts
+    from gsla4rec.training.run import Run
+    from gsla4rec.training.train import train
 
     load = Artifacts.load
 
 _HOMES = {
-    "Artifacts": "artifacts:Artifacts",
+    "Artifacts": "tables.artifacts:Artifacts",
     "Recommender": "serving.recommender:Recommender",
-    "Run": "model.run:Run",
-    "compare": "experiments.compare:compare",
-    "evaluate": "model.evaluation.evaluate:evaluate",
-    "export": "experiments.export:export",
-    "load": "artifacts:Artifacts.load",
+    "Run": "training.run:Run",
+    "compare": "analysis.experiments.compare:compare",
+    "evaluate": "evaluation.evaluate:evaluate",
+    "export": "analysis.experiments.export:export",
+    "load": "tables.artifacts:Artifacts.load",
     "prepare": "pipeline.prepare:prepare",
-    "report": "reporting.report:report",
-    "run": "job:run",
-    "sweep": "experiments.sweep:sweep",
-    "train": "model.training.train:train",
+    "report": "analysis.reporting.report:report",
+    "run": "serving.job:run",
+    "sweep": "analysis.experiments.sweep:sweep",
+    "train": "training.train:train",
 }
 
 __all__ = [

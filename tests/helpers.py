@@ -7,9 +7,9 @@ import pyarrow as pa
 from hypothesis import strategies as st
 
 from gsla4rec.model.network.batch import Batch
-from gsla4rec.pipeline.samples.graphs import build_graphs
-from gsla4rec.pipeline.samples.history import History
-from gsla4rec.ragged import Ragged
+from gsla4rec.neighbors.graphs import build_graphs
+from gsla4rec.neighbors.history import History
+from gsla4rec.tables.ragged import Ragged
 
 N_ITEMS = 12
 click_lists = st.lists(

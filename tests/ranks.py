@@ -11,7 +11,7 @@ from subprocess import PIPE, Popen
 import pyarrow.parquet as pq
 
 import gsla4rec
-from gsla4rec.model.training.learners import SampledSoftmax
+from gsla4rec.training.learners import SampledSoftmax
 
 ON_LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "MASTER_ADDR": "127.0.0.1", "OMP_NUM_THREADS": "1"}
 

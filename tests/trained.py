@@ -3,7 +3,7 @@
 import pytest
 
 import gsla4rec
-from gsla4rec.pipeline.demo import synthetic_clicks
+from gsla4rec.pipeline.ingest.demo import synthetic_clicks
 
 QUICK = {"model.dim": 16, "train.epochs": 2, "train.batch_size": 256}
 

@@ -5,11 +5,12 @@ from importlib import import_module
 from typing import Any
 
 from benchmarks.timing import timed
-from gsla4rec.catalog import resolve_sources
-from gsla4rec.pipeline import cleaning, reading
+from gsla4rec.pipeline import clean as cleaning
+from gsla4rec.pipeline import ingest as reading
 from gsla4rec.pipeline.prepare import prepare
-from gsla4rec.pipeline.store import open_store
+from gsla4rec.pipeline.runner.store import open_store
 from gsla4rec.settings import Settings
+from gsla4rec.settings.catalog import resolve_sources
 
 
 def clean(dataset: str, catalog: str, out: str, threads: int) -> dict[str, Any]:

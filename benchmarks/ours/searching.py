@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from benchmarks.timing import mean_seconds
-from gsla4rec.pipeline.samples.history import History
-from gsla4rec.pipeline.samples.search import search_neighbors
-from gsla4rec.ragged import Ragged
+from gsla4rec.neighbors.history import History
+from gsla4rec.neighbors.search import search_neighbors
 from gsla4rec.settings.samples import Neighbors
+from gsla4rec.tables.ragged import Ragged
 
 Block = tuple[Ragged, np.ndarray]  # prefixes, and the `before` of each
 

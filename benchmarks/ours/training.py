@@ -12,12 +12,12 @@ import pyarrow.parquet as pq
 
 import gsla4rec
 from benchmarks.timing import timed
-from gsla4rec.artifacts import Artifacts
-from gsla4rec.files import checksum
 from gsla4rec.model.network.batch import Batch
-from gsla4rec.model.stream import shuffled_batches
-from gsla4rec.model.training.learners import COLUMNS
-from gsla4rec.signals import GROUP_SAMPLES
+from gsla4rec.storage.files import checksum
+from gsla4rec.tables.artifacts import Artifacts
+from gsla4rec.tables.signals import GROUP_SAMPLES
+from gsla4rec.training.learners import COLUMNS
+from gsla4rec.training.stream import shuffled_batches
 
 TWO_BARE_EPOCHS = {"train.epochs": 2, "train.refit": False, "model.rescorer": False}
 

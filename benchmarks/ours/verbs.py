@@ -6,8 +6,8 @@ from typing import Any
 
 import gsla4rec
 from benchmarks.timing import timed
-from gsla4rec.inspection.summary import summarize
-from gsla4rec.pipeline.folder import prune
+from gsla4rec.analysis.inspection.summary import summarize
+from gsla4rec.pipeline.runner.folder import prune
 
 
 def time_verbs(

@@ -7,8 +7,8 @@ import click
 
 from gsla4rec.cli import data, experiments, models
 from gsla4rec.cli.options import printable
-from gsla4rec.errors import InputError
-from gsla4rec.progress import log
+from gsla4rec.common.errors import InputError
+from gsla4rec.common.progress import log
 
 
 class _BadInput(click.ClickException):

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gsla4rec.artifacts import Artifacts, Part
 from gsla4rec.cli import options, views
-from gsla4rec.errors import InputError
-from gsla4rec.progress import log, track
-from gsla4rec.remote.requests import AT_ONCE
-from gsla4rec.remote.urls import Place
+from gsla4rec.common.errors import InputError
+from gsla4rec.common.progress import log, track
+from gsla4rec.storage.requests import AT_ONCE
+from gsla4rec.storage.urls import Place
+from gsla4rec.tables.artifacts import Artifacts, Part
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyRelation
@@ -37,7 +37,7 @@ def prepare(sources: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
     SOURCE is a catalog dataset's name, or files, folders or globs. Work that --out already holds
     is reused, so the same command also resumes a job that was stopped.
     """
-    from gsla4rec.inspection.summary import summarize
+    from gsla4rec.analysis.inspection.summary import summarize
     from gsla4rec.pipeline.prepare import prepare
 
     show = options.print_json if as_json else views.print_summary
@@ -67,15 +67,15 @@ def inspect(
     artifacts = Artifacts.load(folder)
     show: Callable[[dict[str, Any]], None]
     if session is not None:
-        from gsla4rec.inspection.trace import trace_session
+        from gsla4rec.analysis.inspection.trace import trace_session
 
         document, show = trace_session(artifacts, session, length, rows or 50), views.print_trace
     elif table is not None:
-        from gsla4rec.inspection.table import describe_table
+        from gsla4rec.analysis.inspection.table import describe_table
 
         document, show = describe_table(artifacts, table, rows or 10), views.print_description
     else:
-        from gsla4rec.inspection.summary import summarize
+        from gsla4rec.analysis.inspection.summary import summarize
 
         document, show = summarize(artifacts), views.print_summary
     (options.print_json if as_json else show)(document)
@@ -92,9 +92,9 @@ def sql(
     folder: Place, query: str, rows: int, as_csv: bool, as_json: bool, out: Place | None
 ) -> None:
     """Run a DuckDB query in which every table is a view."""
-    from gsla4rec.inspection import export
-    from gsla4rec.inspection.queries import open_tables
-    from gsla4rec.pipeline.engine import user_query
+    from gsla4rec.analysis.inspection import export
+    from gsla4rec.analysis.inspection.queries import open_tables
+    from gsla4rec.tables.database import user_query
 
     if as_csv + as_json + (out is not None) > 1:
         raise click.UsageError("Give only one of --csv, --json and --out.")
@@ -125,7 +125,7 @@ def sql(
 @options.json_option
 def report(as_json: bool, **arguments: Any) -> None:
     """Draw a prepared folder or a run on one HTML page that works offline."""
-    from gsla4rec.reporting.report import report
+    from gsla4rec.analysis.reporting.report import report
 
     written = report(**arguments)
     (options.print_json if as_json else views.print_findings)(written)
@@ -137,7 +137,7 @@ def report(as_json: bool, **arguments: Any) -> None:
 @options.json_option
 def verify(folder: Place, as_json: bool) -> None:
     """Check every table's files against their checksums."""
-    from gsla4rec.threads import map_in_order
+    from gsla4rec.common.threads import map_in_order
 
     artifacts = Artifacts.load(folder)
     parts = artifacts.all_parts
@@ -159,7 +159,7 @@ def verify(folder: Place, as_json: bool) -> None:
 @options.json_option
 def prune(folder: Place, as_json: bool) -> None:
     """Delete superseded outputs, except those that a running job reads."""
-    from gsla4rec.pipeline.folder import prune
+    from gsla4rec.pipeline.runner.folder import prune
 
     pruned = prune(folder)
     if as_json:
@@ -171,7 +171,7 @@ def prune(folder: Place, as_json: bool) -> None:
 
 
 def _print_csv(result: "DuckDBPyRelation") -> None:
-    from gsla4rec.inspection.export import text_rows, write_csv
+    from gsla4rec.analysis.inspection.export import text_rows, write_csv
 
     rows: Any = text_rows(result)
     if sys.stdout.isatty():
@@ -184,7 +184,7 @@ def _print_json_rows(result: "DuckDBPyRelation") -> None:
     import shutil
     import tempfile
 
-    from gsla4rec.inspection.export import json_rows
+    from gsla4rec.analysis.inspection.export import json_rows
 
     with tempfile.TemporaryFile("w+") as document:
         before = "["

@@ -6,8 +6,8 @@ import click
 
 import gsla4rec
 from gsla4rec.cli import model_views, options
-from gsla4rec.progress import log
-from gsla4rec.remote.urls import Place
+from gsla4rec.common.progress import log
+from gsla4rec.storage.urls import Place
 
 
 @click.command()

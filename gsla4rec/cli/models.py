@@ -6,10 +6,10 @@ import click
 
 import gsla4rec
 from gsla4rec.cli import model_views, options
-from gsla4rec.errors import InputError
-from gsla4rec.launch import speaks_for_all
-from gsla4rec.progress import log
-from gsla4rec.remote.urls import Place
+from gsla4rec.common.errors import InputError
+from gsla4rec.common.progress import log
+from gsla4rec.common.ranks import speaks_for_all
+from gsla4rec.storage.urls import Place
 
 LOG_OPTIONS = {"settings": "--set"} | {
     key: f"--{key}" for key in ("session", "item", "time", "order", "user", "where", "gap")

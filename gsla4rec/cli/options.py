@@ -10,9 +10,9 @@ from typing import Any
 
 import click
 
-from gsla4rec.errors import InputError
-from gsla4rec.remote.requests import without_secrets
-from gsla4rec.remote.urls import Place, locate
+from gsla4rec.common.errors import InputError
+from gsla4rec.storage.requests import without_secrets
+from gsla4rec.storage.urls import Place, locate
 
 Decorator = Callable[[Any], Any]
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from gsla4rec.analysis.inspection.funnel import funnel_stages
 from gsla4rec.cli.options import print_line, print_table
-from gsla4rec.inspection.funnel import funnel_stages
 
 _LISTED = 12  # elements of a list shown in one cell
 

@@ -6,20 +6,17 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gsla4rec.errors import InputError, suggest
-from gsla4rec.threads import map_in_order
+from gsla4rec.common.errors import InputError, suggest
+from gsla4rec.common.threads import map_in_order
 
 DEVICES = ("auto", "cpu", "cuda")
 MOST_WORKERS = 4  # each holds a group's candidates and features
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 def choose_device(name: str) -> torch.device:
@@ -118,7 +115,7 @@ def shared_threads(jobs: int, divide: bool = False) -> Iterator[Callable[..., It
         yield pool.map if workers > 1 else map
 
 
-def side_by_side(function: Callable[[T], R], groups: Iterable[T]) -> Iterator[R]:
+def side_by_side[T, R](function: Callable[[T], R], groups: Iterable[T]) -> Iterator[R]:
     """`map`, with torch's threads shared out among a few groups at once.
 
     Ranking is many small operations, which a thread runs faster alone than split with others.
@@ -137,7 +134,7 @@ def side_by_side(function: Callable[[T], R], groups: Iterable[T]) -> Iterator[R]
         torch.set_num_threads(threads)
 
 
-def send(value: T, device: torch.device) -> T:
+def send[T](value: T, device: torch.device) -> T:
     """A tensor, or lists and named tuples of them, on `device`."""
     moved: Any = value
     if device.type != "cpu" and isinstance(value, Tensor):

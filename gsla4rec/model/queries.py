@@ -11,9 +11,9 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from gsla4rec.artifacts import Artifacts, Part
 from gsla4rec.model.network.batch import Batch
-from gsla4rec.signals import POPULARITY, SCORED_GROUPS, SIGNALS, spread_evenly
+from gsla4rec.tables.artifacts import Artifacts, Part
+from gsla4rec.tables.signals import POPULARITY, SCORED_GROUPS, SIGNALS, spread_evenly
 
 
 class Queries(NamedTuple):

@@ -4,16 +4,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
-from gsla4rec.artifacts import FORMAT, FORMAT_VERSION, MANIFEST, SPLITS, Part
-from gsla4rec.files import write_json
-from gsla4rec.pipeline.cleaning import Cleaned
-from gsla4rec.pipeline.cleaning.policy import NEVER, to_time
-from gsla4rec.pipeline.folder import map_files, name_in, record_snapshot
-from gsla4rec.pipeline.reading import Events
-from gsla4rec.pipeline.receipts import Output
-from gsla4rec.pipeline.store import Store, parts_of
-from gsla4rec.remote.urls import Place
+from gsla4rec.pipeline.clean import Cleaned
+from gsla4rec.pipeline.clean.policy import NEVER, to_time
+from gsla4rec.pipeline.ingest import Events
+from gsla4rec.pipeline.runner.folder import map_files, name_in, record_snapshot
+from gsla4rec.pipeline.runner.receipts import Output
+from gsla4rec.pipeline.runner.store import Store, parts_of
 from gsla4rec.settings import TRAINING_SECTIONS, Settings
+from gsla4rec.storage.files import write_json
+from gsla4rec.storage.urls import Place
+from gsla4rec.tables.artifacts import FORMAT, FORMAT_VERSION, MANIFEST, SPLITS, Part
 
 
 def write_manifest(

@@ -5,15 +5,15 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from gsla4rec.artifacts import Artifacts
-from gsla4rec.catalog import resolve_sources
-from gsla4rec.pipeline.cleaning import clean_sessions
+from gsla4rec.pipeline.clean import clean_sessions
+from gsla4rec.pipeline.ingest import read_events
 from gsla4rec.pipeline.manifest import write_manifest
-from gsla4rec.pipeline.reading import read_events
+from gsla4rec.pipeline.runner.store import open_store
 from gsla4rec.pipeline.samples import build_samples
-from gsla4rec.pipeline.store import open_store
 from gsla4rec.settings import Settings, flatten, is_training_key, source_overrides
+from gsla4rec.settings.catalog import resolve_sources
 from gsla4rec.settings.presets import preset_values
+from gsla4rec.tables.artifacts import Artifacts
 
 PathLike = str | os.PathLike[str]
 

@@ -10,25 +10,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gsla4rec.catalog import Dataset, resolve_sources
-from gsla4rec.errors import InputError
-from gsla4rec.files import atomic
+from gsla4rec.common.errors import InputError
+from gsla4rec.common.progress import log, track
 from gsla4rec.model.device import borrowed_torch, side_by_side
 from gsla4rec.model.ranking import Ranking
-from gsla4rec.model.run import Run
-from gsla4rec.outputs import RECOMMENDATIONS, claim_parquet
-from gsla4rec.pipeline.cleaning import ordered_sessions
-from gsla4rec.pipeline.reading import read_events
-from gsla4rec.pipeline.resources import Resources
-from gsla4rec.pipeline.store import open_store
-from gsla4rec.progress import log, track
-from gsla4rec.ragged import Ragged, offsets_of
+from gsla4rec.pipeline.clean import ordered_sessions
+from gsla4rec.pipeline.ingest import read_events
+from gsla4rec.pipeline.runner.store import open_store
 from gsla4rec.serving.recommender import RawId, Recommender, Sessions
 from gsla4rec.serving.tally import Tally
 from gsla4rec.serving.vocabulary import Vocabulary
 from gsla4rec.settings import Overrides, Settings, flatten, source_overrides
+from gsla4rec.settings.catalog import Dataset, resolve_sources
+from gsla4rec.settings.resources import Resources
 from gsla4rec.settings.source import Source
-from gsla4rec.signals import GROUP_SAMPLES
+from gsla4rec.storage.files import atomic
+from gsla4rec.storage.outputs import RECOMMENDATIONS, claim_parquet
+from gsla4rec.tables.ragged import Ragged, offsets_of
+from gsla4rec.tables.signals import GROUP_SAMPLES
+from gsla4rec.training.run import Run
 
 SCHEMA = pa.schema(
     {"session": pa.string(), "rank": pa.int32(), "item": pa.string(), "score": pa.float32()}

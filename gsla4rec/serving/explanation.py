@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pyarrow.parquet as pq
 
-from gsla4rec.pipeline.samples.evidence import voters
+from gsla4rec.neighbors.evidence import voters
 from gsla4rec.serving.recommender import Recommender, Sessions
-from gsla4rec.signals import POPULARITY, SIGNALS
+from gsla4rec.tables.signals import POPULARITY, SIGNALS
 
 NEIGHBORS_SHOWN = 3
 NETWORK_DEPTH = 1000

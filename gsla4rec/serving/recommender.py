@@ -13,21 +13,21 @@ import numpy as np
 import pyarrow.parquet as pq
 import torch
 
-from gsla4rec.errors import InputError
+from gsla4rec.common.errors import InputError
+from gsla4rec.common.progress import log
+from gsla4rec.evaluation.baselines import most_clicked
 from gsla4rec.model.device import choose_device, one_thread
-from gsla4rec.model.evaluation.baselines import most_clicked
 from gsla4rec.model.network.batch import Batch
 from gsla4rec.model.queries import Queries
 from gsla4rec.model.ranking import Barred, Ranking, pair_keys
-from gsla4rec.model.run import Run
-from gsla4rec.pipeline.samples.evidence import gather_evidence
-from gsla4rec.pipeline.samples.graphs import build_graphs
-from gsla4rec.pipeline.samples.history import History
-from gsla4rec.pipeline.samples.search import search_neighbors
-from gsla4rec.progress import log
-from gsla4rec.ragged import Ragged, offsets_of
+from gsla4rec.neighbors.evidence import gather_evidence
+from gsla4rec.neighbors.graphs import build_graphs
+from gsla4rec.neighbors.history import History
+from gsla4rec.neighbors.search import search_neighbors
 from gsla4rec.serving.vocabulary import Vocabulary
-from gsla4rec.signals import POPULARITY
+from gsla4rec.tables.ragged import Ragged, offsets_of
+from gsla4rec.tables.signals import POPULARITY
+from gsla4rec.training.run import Run
 
 RawId = str | int
 
@@ -45,7 +45,7 @@ class Sessions(NamedTuple):
     clicks: Ragged
     times: np.ndarray  # of each click, in microseconds; NaN where unknown
 
-    def without_repeats(self) -> "Sessions":
+    def without_repeats(self) -> Sessions:
         """Of consecutive clicks on one item, only the first."""
         rows, items = self.clicks.rows, self.clicks.values
         kept = (np.diff(rows, prepend=-1) != 0) | (np.diff(items, prepend=0) != 0)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gsla4rec.pipeline.engine import connect, query
-from gsla4rec.pipeline.resources import TASK_MEMORY, Resources
+from gsla4rec.settings.resources import TASK_MEMORY, Resources
+from gsla4rec.tables.database import connect, query
 
 
 class Counted(NamedTuple):

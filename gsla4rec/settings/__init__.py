@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
-from gsla4rec.errors import InputError, suggest
+from gsla4rec.common.errors import InputError, suggest
 from gsla4rec.settings.cleaning import Clean, Split
 from gsla4rec.settings.samples import Evidence, Neighbors, Prefixes, Scored
 from gsla4rec.settings.source import Source

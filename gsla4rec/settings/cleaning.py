@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from gsla4rec.errors import InputError
+from gsla4rec.common.errors import InputError
 from gsla4rec.settings.section import Count, Duration, Range, Section, Share
 
 LONGEST_SESSION = 1_000_000

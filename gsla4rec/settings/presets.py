@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gsla4rec.errors import InputError, suggest
+from gsla4rec.common.errors import InputError, suggest
 
 _PAPER = {
     "neighbors.rank_by": "overlap",

@@ -9,7 +9,7 @@ from datetime import timedelta
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NewType, Union, get_args, get_origin
 
-from gsla4rec.errors import InputError
+from gsla4rec.common.errors import InputError
 
 Duration = NewType("Duration", str)
 

@@ -11,8 +11,8 @@ from pathlib import Path
 from unittest import mock
 
 import gsla4rec
-from gsla4rec.pipeline.demo import synthetic_clicks
-from gsla4rec.pipeline.samples import search
+from gsla4rec.neighbors import search
+from gsla4rec.pipeline.ingest.demo import synthetic_clicks
 
 SESSION = ["demo-03", "demo-11", "demo-03"]
 SETTINGS = {

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 import gsla4rec
-from gsla4rec.artifacts import FORMAT_VERSION
-from gsla4rec.model import run
+from gsla4rec.tables.artifacts import FORMAT_VERSION
+from gsla4rec.training import run
 from tests.formats.make import observe
 
 STORED = sorted(path.parent for path in Path(__file__).parent.glob("*/expected.json"))

@@ -5,10 +5,10 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 
-from gsla4rec.artifacts import Artifacts
-from gsla4rec.catalog import table_specs
-from gsla4rec.errors import InputError
+from gsla4rec.common.errors import InputError
 from gsla4rec.pipeline.prepare import prepare
+from gsla4rec.settings.catalog import table_specs
+from gsla4rec.tables.artifacts import Artifacts
 
 
 def files(artifacts):

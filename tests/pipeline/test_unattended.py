@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from gsla4rec.artifacts import Artifacts
 from gsla4rec.pipeline.prepare import prepare
+from gsla4rec.tables.artifacts import Artifacts
 
 # Every output appears by a rename, so the states between renames are all that a kill can leave.
 KILL_AT_RENAME = """

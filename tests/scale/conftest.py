@@ -5,8 +5,8 @@ import pyarrow.csv
 import pytest
 
 import gsla4rec
-from gsla4rec.pipeline.demo import synthetic_clicks
-from gsla4rec.remote.urls import Url
+from gsla4rec.pipeline.ingest.demo import synthetic_clicks
+from gsla4rec.storage.urls import Url
 from tests.scale.servers import BUCKET, DaskCluster, S3Server
 
 

@@ -12,8 +12,8 @@ import pytest
 
 import gsla4rec
 from gsla4rec import InputError
-from gsla4rec.remote import ranges
-from gsla4rec.remote.urls import Url
+from gsla4rec.storage import ranges
+from gsla4rec.storage.urls import Url
 from tests.helpers import checksums
 from tests.ranks import torchrun
 from tests.scale.servers import ACCESS_KEY, BUCKET, HOST, SECRET_KEY, stop, wait_for
@@ -21,7 +21,7 @@ from tests.scale.servers import ACCESS_KEY, BUCKET, HOST, SECRET_KEY, stop, wait
 SMALL = {"model.dim": 8, "train.epochs": 3, "model.rescorer": False}
 TRAINING = ["--threads", 1, *(word for k, v in SMALL.items() for word in ("--set", f"{k}={v}"))]
 IMPATIENT = """
-import os, gsla4rec.remote.requests as requests
+import os, gsla4rec.storage.requests as requests
 requests.PATIENCE, os.environ["AWS_MAX_ATTEMPTS"] = 0.5, "1"
 """
 

@@ -9,7 +9,7 @@ import torch
 from torch.testing import assert_close
 
 import gsla4rec
-from gsla4rec.model.training import learners
+from gsla4rec.training import learners
 from tests.ranks import assert_every_sample_once_per_epoch, start_ranks, torchrun, train_and_note
 
 

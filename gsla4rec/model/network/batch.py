@@ -10,7 +10,7 @@ from torch import Tensor
 
 from gsla4rec.model.device import spare_rows
 from gsla4rec.model.network.slot_attention import CHUNK
-from gsla4rec.ragged import Ragged, offsets_of
+from gsla4rec.tables.ragged import Ragged, offsets_of
 
 GRAPH_COLUMNS = ("nodes", "clicks", "degrees", "adjacent")
 

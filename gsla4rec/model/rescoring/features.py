@@ -11,11 +11,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gsla4rec.artifacts import Part
 from gsla4rec.model.rescoring.items import Items
 from gsla4rec.model.rescoring.shortlist import NETWORK_CANDIDATES, Shortlist
-from gsla4rec.ragged import Ragged
-from gsla4rec.signals import POPULARITY, SIGNALS
+from gsla4rec.tables.artifacts import Part
+from gsla4rec.tables.ragged import Ragged
+from gsla4rec.tables.signals import POPULARITY, SIGNALS
 
 LAST_CLICKS = 8
 SHORTEST = 1e-12  # a vector of no length has no direction, and stays zero

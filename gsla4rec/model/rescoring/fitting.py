@@ -15,6 +15,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from gsla4rec.common.progress import log, track
 from gsla4rec.model.adam import Adam
 from gsla4rec.model.device import round_rows, send, shared_threads, side_by_side
 from gsla4rec.model.queries import HeldOut
@@ -23,8 +24,7 @@ from gsla4rec.model.ranking import on_host
 from gsla4rec.model.rescoring.gradients import judge_gradients
 from gsla4rec.model.rescoring.rescorer import Panel, Rescorer
 from gsla4rec.model.rescoring.spill import Slot, Spill
-from gsla4rec.progress import log, track
-from gsla4rec.signals import POPULARITY
+from gsla4rec.tables.signals import POPULARITY
 
 FEWEST_SAMPLES = 1000
 MOST_NEW_CLICKS = 0.25  # as a share of a usable prefix

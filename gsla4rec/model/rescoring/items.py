@@ -6,7 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from gsla4rec.model.ranking import on_host
-from gsla4rec.signals import POPULARITY
+from gsla4rec.tables.signals import POPULARITY
 
 TRENDING_CANDIDATES = 10
 

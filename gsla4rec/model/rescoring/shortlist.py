@@ -8,7 +8,7 @@ import torch
 from gsla4rec.model.catalogue import Guess
 from gsla4rec.model.queries import Queries
 from gsla4rec.model.ranking import on_host, pair_keys, split_keys
-from gsla4rec.signals import SIGNALS
+from gsla4rec.tables.signals import SIGNALS
 
 NETWORK_CANDIDATES = 60
 BLOCK_SAMPLES = 32  # whose candidates' vectors fit in cache

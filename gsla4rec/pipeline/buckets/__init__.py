@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
 
-from gsla4rec.artifacts import Part
-from gsla4rec.pipeline.receipts import Output
-from gsla4rec.pipeline.store import Stage, Store
+from gsla4rec.pipeline.runner.receipts import Output
+from gsla4rec.pipeline.runner.store import Stage, Store
+from gsla4rec.tables.artifacts import Part
 
 EVENTS_PER_BUCKET = 1_600_000
 MOST_SCANS = 4  # past this many buckets, spreading the events costs less than rescanning them
@@ -34,7 +34,7 @@ class EventFiles:
     columns: tuple[str, ...] = ("session", "item", "time", "order")  # those worth reading
     first_place: int = 0
 
-    def stretches(self) -> list["EventFiles"]:
+    def stretches(self) -> list[EventFiles]:
         """The log as runs of consecutive files, each about the size of a bucket."""
         return [
             replace(

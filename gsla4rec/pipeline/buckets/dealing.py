@@ -5,12 +5,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from duckdb import DuckDBPyConnection, DuckDBPyRelation
 
-from gsla4rec.artifacts import patterns
 from gsla4rec.pipeline.buckets import PLACES_PER_FILE, Bucket, EventFiles, Hand, hands_per_file
-from gsla4rec.pipeline.engine import connect, query
-from gsla4rec.pipeline.resources import Resources
-from gsla4rec.pipeline.store import Workspace
-from gsla4rec.ragged import offsets_of
+from gsla4rec.pipeline.runner.store import Workspace
+from gsla4rec.settings.resources import Resources
+from gsla4rec.tables.artifacts import patterns
+from gsla4rec.tables.database import connect, query
+from gsla4rec.tables.ragged import offsets_of
 
 _IDS = ["session", "item"]
 _RISING = ["time", "row"]

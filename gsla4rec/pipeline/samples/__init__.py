@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from gsla4rec.artifacts import Part, sessions_before
-from gsla4rec.pipeline.receipts import Output
-from gsla4rec.pipeline.samples import held
-from gsla4rec.pipeline.store import Stage, Store, parts_of
+from gsla4rec.pipeline.runner import held
+from gsla4rec.pipeline.runner.receipts import Output
+from gsla4rec.pipeline.runner.store import Stage, Store, parts_of
 from gsla4rec.settings import Settings
-from gsla4rec.signals import GROUP_SAMPLES, spread_evenly
+from gsla4rec.tables.artifacts import Part, sessions_before
+from gsla4rec.tables.signals import GROUP_SAMPLES, spread_evenly
 
 _TASKS = "gsla4rec.pipeline.samples.tasks"
 PREFIXES = Stage("prefixes", "gsla4rec.pipeline.samples.prefixes:write_prefixes", version=1)

@@ -4,15 +4,15 @@ import json
 from collections.abc import Sequence
 from typing import Literal
 
-from gsla4rec.artifacts import Part
-from gsla4rec.pipeline.folder import key_of
-from gsla4rec.pipeline.samples.evidence import recent_past
-from gsla4rec.pipeline.samples.held import hold
-from gsla4rec.pipeline.samples.history import History
-from gsla4rec.pipeline.samples.search import build_search_index
-from gsla4rec.pipeline.samples.shelf import Shelf
-from gsla4rec.pipeline.store import Workspace
+from gsla4rec.neighbors.evidence import recent_past
+from gsla4rec.neighbors.history import History
+from gsla4rec.neighbors.search import build_search_index
+from gsla4rec.neighbors.shelf import Shelf
+from gsla4rec.pipeline.runner.folder import key_of
+from gsla4rec.pipeline.runner.held import hold
+from gsla4rec.pipeline.runner.store import Workspace
 from gsla4rec.settings.samples import Evidence, Neighbors
+from gsla4rec.tables.artifacts import Part
 
 
 def write_index(

@@ -3,11 +3,11 @@
 import polars as pl
 import pyarrow as pa
 
-from gsla4rec.artifacts import Part
+from gsla4rec.pipeline.runner.store import Workspace
 from gsla4rec.pipeline.samples.writing import write_blocks
-from gsla4rec.pipeline.store import Workspace
-from gsla4rec.ragged import Ragged, offsets_of
 from gsla4rec.settings.samples import Prefixes
+from gsla4rec.tables.artifacts import Part
+from gsla4rec.tables.ragged import Ragged, offsets_of
 
 BLOCK_ITEMS = 2**23  # the most that one block of prefixes holds
 

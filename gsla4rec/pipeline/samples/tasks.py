@@ -6,18 +6,18 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from gsla4rec.artifacts import Part
-from gsla4rec.pipeline.samples.evidence import gather_evidence
-from gsla4rec.pipeline.samples.graphs import build_graphs
+from gsla4rec.common.threads import map_in_order
+from gsla4rec.neighbors.evidence import gather_evidence
+from gsla4rec.neighbors.graphs import build_graphs
+from gsla4rec.neighbors.popularity import measure_popularity
+from gsla4rec.neighbors.search import search_neighbors
+from gsla4rec.pipeline.runner.store import Workspace
 from gsla4rec.pipeline.samples.indexing import shared_history
-from gsla4rec.pipeline.samples.popularity import measure_popularity
-from gsla4rec.pipeline.samples.search import search_neighbors
 from gsla4rec.pipeline.samples.writing import write_blocks
-from gsla4rec.pipeline.store import Workspace
-from gsla4rec.ragged import Ragged
 from gsla4rec.settings.samples import Evidence, Neighbors
-from gsla4rec.signals import GROUP_SAMPLES, SCORED_GROUPS
-from gsla4rec.threads import map_in_order
+from gsla4rec.tables.artifacts import Part
+from gsla4rec.tables.ragged import Ragged
+from gsla4rec.tables.signals import GROUP_SAMPLES, SCORED_GROUPS
 
 BLOCK_NEIGHBORS = 2**20
 RUNS_FROM, RUN_SAMPLES = 32, 16

@@ -6,7 +6,7 @@ from gsla4rec.model.network.architectures import build_network
 from gsla4rec.model.queries import Queries
 from gsla4rec.model.ranker import Ranker
 from gsla4rec.settings.training import Model
-from gsla4rec.signals import POPULARITY, SIGNALS
+from gsla4rec.tables.signals import POPULARITY, SIGNALS
 from tests.helpers import N_ITEMS, batch_of
 
 

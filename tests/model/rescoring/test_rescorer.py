@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from gsla4rec.model.rescoring.rescorer import Rescorer
-from gsla4rec.ragged import offsets_of
+from gsla4rec.tables.ragged import offsets_of
 
 
 def chances_by_the_equations(judge, x):

@@ -6,7 +6,7 @@ import pytest
 
 from gsla4rec import evaluate, prepare
 from gsla4rec.model.queries import held_out
-from gsla4rec.pipeline.demo import synthetic_clicks
+from gsla4rec.pipeline.ingest.demo import synthetic_clicks
 
 WHOLE = {"clean.min_item_clicks": 1, "split.test": 0, "split.valid": 0}
 
@@ -87,10 +87,10 @@ def before_and_after(shop_rows, shop_artifacts, tmp_path_factory):
 def test_an_index_of_pairs_built_in_pieces_gives_the_same_tables(
     shop_log, shop_artifacts, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("gsla4rec.pipeline.samples.search.WORTHWHILE_WALK", 0)
-    monkeypatch.setattr("gsla4rec.pipeline.samples.search.MOST_ENTRIES", 1.5)
-    monkeypatch.setattr("gsla4rec.pipeline.samples.history.RANGE_ENTRIES", 100)
-    monkeypatch.setattr("gsla4rec.pipeline.samples.history.BLOCK_SESSIONS", 100)
+    monkeypatch.setattr("gsla4rec.neighbors.search.WORTHWHILE_WALK", 0)
+    monkeypatch.setattr("gsla4rec.neighbors.search.MOST_ENTRIES", 1.5)
+    monkeypatch.setattr("gsla4rec.neighbors.history.RANGE_ENTRIES", 100)
+    monkeypatch.setattr("gsla4rec.neighbors.history.BLOCK_SESSIONS", 100)
 
     paired = prepare(shop_log, out=tmp_path)
 

@@ -1,0 +1,1 @@
+"""Looks at data and models: inspect, report, sweep, compare and export."""

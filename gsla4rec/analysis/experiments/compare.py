@@ -1,0 +1,83 @@
+"""`compare`: runs and other tools' predictions side by side, each tested against the first."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from gsla4rec.common.errors import InputError
+from gsla4rec.evaluation.evaluate import (
+    Data,
+    Subject,
+    assess,
+    cutoffs_with,
+    data_of,
+    load_subject,
+)
+from gsla4rec.evaluation.metrics import Bootstrap, gains
+from gsla4rec.evaluation.outcomes import MODEL
+from gsla4rec.evaluation.samples import fingerprint, require_samples
+from gsla4rec.model.queries import scored_samples
+from gsla4rec.tables.artifacts import Artifacts
+from gsla4rec.training.run import Run
+
+
+def compare(
+    *runs: Any,
+    split: str = "test",
+    k: int | Iterable[int] = (),
+    data: Data | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+) -> dict[str, Any]:
+    """The accuracy of each run or set of predictions, and its lead over the first.
+
+    Predictions are scored on `data`, or else on the first run's prepared folder. `data` also
+    stands in for a run's folder that has moved.
+    """
+    if len(runs) < 2:
+        raise InputError("Give at least two runs or predictions files. For one, use evaluate.")
+    cutoffs, subjects = cutoffs_with(k), [load_subject(run) for run in runs]
+    names = [
+        os.fspath(run) if isinstance(run, str | os.PathLike) else f"frame {number}"
+        for number, run in enumerate(runs, 1)
+    ]
+    if isinstance(data, str | os.PathLike):
+        data = Artifacts.load(data)
+    data = data or next((s.artifacts() for s in subjects if isinstance(s, Run)), None)
+    folders = [_folder(subject, data) for subject in subjects]
+    distinct = {folder.root: folder for folder in folders}
+    for folder in distinct.values():
+        require_samples(folder, split)
+    prints = {root: fingerprint(folder, split) for root, folder in distinct.items()}
+    samples = [prints[folder.root] for folder in folders]
+    for name, folder, found in zip(names, folders, samples, strict=True):
+        if found != samples[0]:
+            counts = (f"{sum(scored_samples(f, split)):,}" for f in (folders[0], folder))
+            raise InputError(
+                f"{names[0]} and {name} have different {split} samples ({' and '.join(counts)}), "
+                "so they cannot be paired. Prepare both from one log, with the same clean.*, "
+                "split.* and scored.* settings."
+            )
+
+    assessed = [
+        assess(subject, folder, split, cutoffs, device, threads)
+        for subject, folder in zip(subjects, folders, strict=True)
+    ]
+    first_report, first = assessed[0]
+    bootstrap, reference = Bootstrap(first.session_ids), gains(first.ranks[MODEL], cutoffs)
+    rows = []
+    for name, (report, outcomes) in zip(names, assessed, strict=True):
+        row = {key: report[key] for key in ("metrics", "intervals", "by_length", "notes")}
+        if outcomes is not first:
+            earned = gains(outcomes.ranks[MODEL], cutoffs)
+            row["lead"] = {m: bootstrap.paired_test(earned[m] - reference[m]) for m in earned}
+        rows.append({"name": name} | row)
+    return {key: first_report[key] for key in ("split", "samples", "sessions")} | {"runs": rows}
+
+
+def _folder(subject: Subject, data: Data | None) -> Artifacts:
+    """A run's own folder where it has one, since runs may differ in their neighbours."""
+    with suppress(InputError):
+        return data_of(subject, None)
+    return data_of(subject, data)

@@ -1,0 +1,177 @@
+"""A sweep file, checked and expanded into the points to train."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, fields
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from gsla4rec.common.errors import InputError, suggest
+from gsla4rec.common.progress import log
+from gsla4rec.settings import Overrides, Settings, flatten
+from gsla4rec.settings.catalog import Catalog, list_sources, resolve_sources
+from gsla4rec.settings.presets import preset_values
+from gsla4rec.settings.yaml_files import read_yaml
+from gsla4rec.storage.urls import Place, locate
+
+MEASURES = ("P@20", "MRR@20", "NDCG@20")  # those taken on validation after each epoch
+SEED = "train.seed"
+
+
+@dataclass(frozen=True)
+class SweepFile:
+    """The keys of the YAML file. docs/experiments.md explains each."""
+
+    title: str = ""
+    datasets: list = field(default_factory=list)
+    preset: str = ""
+    settings: dict = field(default_factory=dict)
+    variants: dict = field(default_factory=dict)
+    grid: dict = field(default_factory=dict)
+    seeds: list = field(default_factory=list)
+    select: str = "NDCG@20"
+
+
+@dataclass(frozen=True)
+class Point:
+    """One model to train."""
+
+    dataset: str
+    sources: tuple[Any, ...]
+    variant: str | None
+    grid: dict[str, Any]  # this point's value of each swept key
+    preset: str | None
+    overrides: dict[str, Any]  # all that is laid over the preset and the catalog
+    settings: Settings
+
+    @property
+    def name(self) -> str:
+        """Shared by the seeds of a point."""
+        swept = [f"{key}={value}" for key, value in self.grid.items()]
+        return ", ".join(filter(None, [self.variant, *swept])) or "base"
+
+    @property
+    def label(self) -> str:
+        return f"{self.dataset}, {self.name}, seed {self.settings.train.seed}"
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    title: str
+    select: str
+    points: list[Point]
+
+
+def read_plan(
+    file: str | os.PathLike[str],
+    sources: Sequence[Any],
+    catalog: str | os.PathLike[str] | None,
+    settings: Overrides,
+    seeds: Sequence[int],
+) -> Plan:
+    """Every point with its settings resolved, so that a mistake shows before any work."""
+    path, given = locate(file), flatten(settings)
+    with _located(str(path)):
+        spec = _read(path)
+        shared = flatten(spec.settings) | given
+        grid = {key: _values(key, values) for key, values in flatten(spec.grid).items()}
+        variants = dict(_variants(spec, grid))
+        if SEED in grid or any(SEED in keys for _, keys in variants.values()):
+            raise InputError(f"{SEED} cannot tell points apart. List the seeds under `seeds`.")
+        seeds = seeds or ([given[SEED]] if SEED in given else spec.seeds)
+        seeded = [{SEED: seed} for seed in seeds] or [{}]
+    for key in given:
+        if key in grid or any(key in keys for _, keys in variants.values()):
+            log.warning("%s varies %s. Where it does, its own values count.", path, key)
+
+    points = []
+    for label, log_sources in _logs(sources, spec.datasets, catalog).items():
+        dataset = resolve_sources(log_sources, catalog)
+        for variant, values, seed in product(variants, product(*grid.values()), seeded):
+            (preset, keys), swept = variants[variant], dict(zip(grid, values, strict=True))
+            overrides = shared | keys | swept | seed
+            with _located(f"{path}, variant '{variant}'" if variant else str(path)):
+                layers = preset_values(preset, dataset.name), dataset.overrides, overrides
+                resolved = Settings().override(*layers)
+                if not (resolved.split.valid or resolved.source.valid):
+                    raise InputError(
+                        f"A sweep selects on validation, but {label} has split.valid=0. Raise it."
+                    )
+            swept = {key: _value_of(resolved, key) for key in swept}
+            points.append(Point(label, log_sources, variant, swept, preset, overrides, resolved))
+    for label, count in Counter(point.label for point in points).items():
+        if count > 1:
+            raise InputError(f"{path} lists this twice: {label}.")
+    name = Path(path).stem
+    return Plan(name, spec.title or name, spec.select, points)
+
+
+@contextmanager
+def _located(place: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def _read(path: Place) -> SweepFile:
+    document = read_yaml(path, "The sweep file")
+    if not isinstance(document, dict):
+        raise InputError("A sweep file holds `key: value` pairs, such as `grid:` and `seeds:`.")
+    kinds: dict[str, Any] = {key.name: key.type for key in fields(SweepFile)}
+    for key, value in document.items():
+        if key not in kinds:
+            raise InputError(f"There is no key '{key}'. {suggest(str(key), kinds)}")
+        if not isinstance(value, kinds[key] | None):
+            wanted = {str: "text", list: "a list", dict: "`key: value` pairs"}[kinds[key]]
+            raise InputError(f"`{key}` must be {wanted}, not {value!r}.")
+    spec = SweepFile(**{key: value for key, value in document.items() if value is not None})
+    if spec.select not in MEASURES:
+        raise InputError(f"There is no measure '{spec.select}'. {suggest(spec.select, MEASURES)}")
+    return spec
+
+
+def _values(key: str, values: Any) -> list[Any]:
+    if not isinstance(values, list) or not values:
+        raise InputError(f"{key} needs a list of values, such as [1, 2], not {values!r}.")
+    return values
+
+
+def _variants(
+    spec: SweepFile, grid: Mapping[str, Any]
+) -> Iterator[tuple[str | None, tuple[str | None, dict[str, Any]]]]:
+    """Each variant's name, with its preset and its settings."""
+    if not spec.variants:
+        yield None, (spec.preset or None, {})
+    for name, stated in spec.variants.items():
+        with _located(f"variant '{name}'"):
+            if not isinstance(stated, dict | None):
+                raise InputError(f"It must hold `key: value` pairs, not {stated!r}.")
+            keys = dict(stated or {})
+            preset = keys.pop("preset", spec.preset)
+            if both := flatten(keys).keys() & grid.keys():
+                raise InputError(f"{min(both)} is in the grid too. Keep one of the two.")
+        yield str(name), (str(preset) if preset else None, flatten(keys))
+
+
+def _logs(
+    sources: Sequence[Any], datasets: Sequence[Any], catalog: str | os.PathLike[str] | None
+) -> dict[str, tuple[Any, ...]]:
+    """Each log's label and sources. Catalog names are a log each; files and frames are one log."""
+    sources = list_sources(sources)
+    if not sources:
+        return {str(name): (str(name),) for name in datasets} or {"log": ()}
+    names = Catalog.load(catalog).datasets
+    if any(isinstance(source, str) and source in names for source in sources):
+        return {str(name): (name,) for name in sources}
+    first = sources[0]
+    return {Path(first).name if isinstance(first, str | os.PathLike) else "log": tuple(sources)}
+
+
+def _value_of(settings: Settings, key: str) -> Any:
+    section, name = key.split(".")
+    return getattr(getattr(settings, section), name)

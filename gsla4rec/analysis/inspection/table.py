@@ -1,0 +1,43 @@
+"""One table's columns, their statistics, and its first rows."""
+
+from typing import Any
+
+from gsla4rec.analysis.inspection.export import json_rows
+from gsla4rec.analysis.inspection.queries import open_tables
+from gsla4rec.analysis.inspection.raw_ids import with_raw_ids
+from gsla4rec.settings.catalog import table_specs
+from gsla4rec.tables.artifacts import Artifacts
+
+_OWN_NUMBER = {"items": "item_id", "sessions": "session_id"}  # shown beside the raw id already
+
+
+def describe_table(artifacts: Artifacts, name: str, rows: int = 10) -> dict[str, Any]:
+    """The statistics of a list column are those of its lengths."""
+    count = sum(part.rows for part in artifacts.parts(name))
+    spec = table_specs().get(name)
+    with open_tables(artifacts) as connection:
+        table = connection.view(name)
+        types = dict(zip(table.columns, map(str, table.types), strict=True))
+        [statistics] = json_rows(table.aggregate(", ".join(map(_statistics, types.items()))))
+        first = list(json_rows(table.limit(rows)))
+        first = with_raw_ids(connection, first, but=_OWN_NUMBER.get(name, ""))
+    descriptions = spec.columns if spec else {}
+    return {
+        "table": name,
+        "grain": spec and spec.grain,
+        "rows": count,
+        "columns": [
+            {"name": column, "type": kind, "description": descriptions.get(column)}
+            | statistics[column]
+            for column, kind in types.items()
+        ],
+        "first_rows": first,
+    }
+
+
+def _statistics(column: tuple[str, str]) -> str:
+    name, kind = f'"{column[0]}"', column[1]
+    value = f"len({name})" if kind.endswith("[]") else name
+    mean = f"avg({value})" if value != name or not kind.startswith(("VARCHAR", "TIME")) else "NULL"
+    fields = f"nulls: count(*) - count({value}), min: min({value}), mean: {mean}, max: max({value})"
+    return f"{{{fields}}} AS {name}"

@@ -1,0 +1,109 @@
+"""Ranks every held-out sample over the full catalogue, beside the baselines."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from gsla4rec.common.errors import InputError
+from gsla4rec.evaluation.outcomes import Outcomes, rank_samples
+from gsla4rec.evaluation.predictions import score_predictions
+from gsla4rec.evaluation.predictions_file import Predictions, is_predictions_name
+from gsla4rec.evaluation.samples import require_samples
+from gsla4rec.evaluation.summary import summarize
+from gsla4rec.model.device import borrowed_torch, choose_device
+from gsla4rec.storage.urls import locate
+from gsla4rec.tables.artifacts import Artifacts
+from gsla4rec.tables.signals import GROUP_SAMPLES
+from gsla4rec.training.run import Run
+
+CUTOFFS = (10, 20)
+LARGEST_CUTOFF = 10_000
+FEWEST_SESSIONS = 30  # for resampling to be trusted
+
+Subject = Run | Predictions
+Data = Artifacts | str | os.PathLike[str]
+
+
+def evaluate(
+    run: Any,
+    split: str = "test",
+    *,
+    k: int | Iterable[int] = (),
+    data: Data | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+) -> dict[str, Any]:
+    """A run's accuracy in percent, at the cut-offs 10, 20 and `k`.
+
+    `run` may also be any tool's predictions, as a file or a frame. `data` names the prepared
+    folder: for predictions, or if it is no longer where the run was trained from.
+    """
+    cutoffs, subject = cutoffs_with(k), load_subject(run)
+    return assess(subject, data_of(subject, data), split, cutoffs, device, threads)[0]
+
+
+def cutoffs_with(k: int | Iterable[int]) -> list[int]:
+    cutoffs = sorted({*CUTOFFS, *map(int, k if isinstance(k, Iterable) else [k])})
+    if not 1 <= cutoffs[0] <= cutoffs[-1] <= LARGEST_CUTOFF:
+        raise InputError(f"A cut-off must be from 1 to {LARGEST_CUTOFF:,}.")
+    return cutoffs
+
+
+def load_subject(given: Any) -> Subject:
+    if isinstance(given, Run):
+        return given
+    if isinstance(given, str | os.PathLike):
+        path = locate(given)
+        if path.is_dir() or not (path.is_file() or is_predictions_name(path)):
+            return Run.load(path)
+    return Predictions.read(given)
+
+
+def data_of(subject: Subject, data: Data | None) -> Artifacts:
+    if isinstance(subject, Run):
+        return subject.artifacts(data)
+    if data is None:
+        raise InputError(f"{subject.name} holds predictions. Name the prepared folder with --data.")
+    return data if isinstance(data, Artifacts) else Artifacts.load(data)
+
+
+def assess(
+    subject: Subject,
+    artifacts: Artifacts,
+    split: str,
+    cutoffs: Sequence[int],
+    device: str,
+    threads: int | None,
+) -> tuple[dict[str, Any], Outcomes]:
+    """The report that `evaluate` returns, and the outcomes behind it."""
+    require_samples(artifacts, split)
+    with borrowed_torch(threads):
+        if isinstance(subject, Run):
+            ranker = subject.ranker(choose_device(device), split)
+            outcomes = rank_samples(ranker, artifacts, split, cutoffs[-1])
+            notes = subject.notes(split)
+        else:
+            outcomes, notes = score_predictions(subject, artifacts, split, cutoffs[-1])
+    report = {"split": split} | summarize(outcomes, cutoffs)
+    if split == "test":
+        report["unseen_click_share"] = 100 * artifacts.manifest["unseen_test_share"]
+    if (scored := report["samples"]) < (total := artifacts.manifest["splits"][split]["samples"]):
+        notes.append(
+            f"These are {scored:,} of the {total:,} samples, in evenly spread stretches of time. "
+            f"The intervals are for those stretches. To score all, prepare with "
+            f"--set scored.{split}=null."
+        )
+    return report | {"notes": [*notes, *_session_notes(outcomes.session_ids)]}, outcomes
+
+
+def _session_notes(session_ids: np.ndarray) -> Iterator[str]:
+    sizes = np.unique(session_ids, return_counts=True)[1]
+    if (most := sizes.max()) >= max(GROUP_SAMPLES, len(session_ids) / 20):
+        yield (
+            f"One session gives {most:,} of the {len(session_ids):,} samples. "
+            "If it is a robot's, drop it with clean.max_session_length."
+        )
+    if len(sizes) < FEWEST_SESSIONS:
+        yield f"Held-out sessions: {len(sizes)}. With so few, the intervals are too narrow."

@@ -1,0 +1,105 @@
+"""Scores another tool's predictions on a prepared folder's samples. No doubt favours the tool."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gsla4rec.common.errors import InputError
+from gsla4rec.evaluation.outcomes import MODEL, Outcomes, rank_samples
+from gsla4rec.evaluation.predictions_file import Predictions
+from gsla4rec.evaluation.samples import raw_items, read_columns
+from gsla4rec.tables.artifacts import Artifacts
+
+
+def score_predictions(
+    predictions: Predictions, artifacts: Artifacts, split: str, deepest: int
+) -> tuple[Outcomes, list[str]]:
+    """The outcomes, the baselines' among them, and a note on each shortfall of the predictions."""
+    lists = _numbered(predictions.table["session"]) << 32 | predictions.table["length"].to_numpy()
+    _refuse_duplicates(predictions, lists)
+    places = _places(predictions, lists)
+    outcomes = rank_samples(None, artifacts, split, deepest)
+    samples = _samples(predictions, artifacts, split, outcomes)
+    vocabulary, n_samples = raw_items(artifacts), len(outcomes.targets)
+    items = _positions(predictions.table["item"], vocabulary) + 1
+    is_asked, is_known = samples >= 0, items > 0
+    for kind, found in (("sample", is_asked), ("item", is_known)):
+        if not found.any():
+            raise InputError(
+                f"No row of {predictions.name} names any {kind} of the {split} split of "
+                f"{artifacts.root}. Give raw ids, as in the log, and check --split, --data and "
+                f"scored.{split}."
+            )
+
+    counted = is_asked & is_known
+    is_hit = counted & (items == outcomes.targets[samples])
+    ranks = np.full(n_samples, deepest + 1)
+    ranks[samples[is_hit]] = places[is_hit]
+    best_places = np.full(len(vocabulary), deepest + 1)
+    np.minimum.at(best_places, items[counted] - 1, places[counted])
+    listed = np.bincount(samples[is_asked], minlength=n_samples)
+    shortfalls = {
+        "Samples with no prediction, which count as misses": listed == 0,
+        f"Samples with fewer than {deepest:,} items": (listed > 0) & (listed < deepest),
+        f"Rows for no scored {split} sample, which are left out": ~is_asked,
+        "Rows of unknown items, which take up their places": is_asked & ~is_known,
+    }
+    notes = [f"{what}: {it.sum():,} of {len(it):,}." for what, it in shortfalls.items() if it.any()]
+    scored = replace(
+        outcomes,
+        ranks=outcomes.ranks | {MODEL: ranks},
+        best_places=outcomes.best_places | {MODEL: best_places},
+    )
+    return scored, notes
+
+
+def _refuse_duplicates(predictions: Predictions, lists: np.ndarray) -> None:
+    items = _numbered(predictions.table["item"])
+    order = np.lexsort((items, lists))
+    repeats = order[1:][(np.diff(lists[order]) == 0) & (np.diff(items[order]) == 0)]
+    if len(repeats):
+        predictions.refuse(int(repeats.min()), "this sample lists the item twice. Keep one row.")
+
+
+def _places(predictions: Predictions, lists: np.ndarray) -> np.ndarray:
+    """Each row's place in its list: behind all that tie with it, and never ahead of its rank."""
+    table = predictions.table
+    ranks = table["rank"].to_numpy() if "rank" in table.column_names else np.zeros_like(lists)
+    scores = table["score"].to_numpy() if "score" in table.column_names else -ranks
+    order = np.lexsort((-scores, ranks, lists))
+    lists, ranks, scores = lists[order], ranks[order], scores[order]
+    is_same_list = lists[1:] == lists[:-1]
+    if len(rising := order[1:][is_same_list & (scores[1:] > scores[:-1])]):
+        predictions.refuse(
+            int(rising.min()), "a better rank has a lower score. The best score is the highest."
+        )
+    is_tied = (scores[1:] == scores[:-1]) | ((ranks[1:] == ranks[:-1]) & (ranks[1:] > 0))
+    tie_ends = np.flatnonzero(np.append(~(is_same_list & is_tied), True))
+    last_tied = tie_ends[np.searchsorted(tie_ends, np.arange(len(order)))]
+    places = np.empty_like(order)
+    places[order] = np.maximum(last_tied - np.searchsorted(lists, lists) + 1, ranks[last_tied])
+    return places
+
+
+def _samples(
+    predictions: Predictions, artifacts: Artifacts, split: str, outcomes: Outcomes
+) -> np.ndarray:
+    """The sample that each row is for, or −1."""
+    sessions = read_columns(artifacts, "sessions", split, "session_id", "session")
+    session_ids = np.append(sessions["session_id"].to_numpy().astype(np.int64), -1)
+    named = session_ids[_positions(predictions.table["session"], sessions["session"])]
+    return _positions(
+        pa.array(named << 32 | predictions.table["length"].to_numpy()),
+        pa.array(outcomes.session_ids << 32 | outcomes.lengths),
+    )
+
+
+def _positions(values: pa.ChunkedArray, among: pa.ChunkedArray) -> np.ndarray:
+    """Where each value is in `among`, or −1."""
+    return pc.index_in(values, among.cast(values.type)).fill_null(-1).to_numpy().astype(np.int64)
+
+
+def _numbered(ids: pa.ChunkedArray) -> np.ndarray:
+    return _positions(ids, ids.unique())

@@ -1,0 +1,117 @@
+"""Sorts raw rows into events, rejects, and rows that the user's filter leaves out."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gsla4rec.pipeline.ingest.columns import Column
+from gsla4rec.pipeline.ingest.expressions import Expression
+from gsla4rec.pipeline.ingest.formats.log import Rows
+from gsla4rec.pipeline.ingest.ids import is_rounded, to_ids, to_text
+from gsla4rec.pipeline.ingest.lists import expand
+from gsla4rec.pipeline.ingest.roles import Roles
+from gsla4rec.pipeline.ingest.schemas import EVENTS, ORDER, REJECTS, TIME
+from gsla4rec.pipeline.ingest.times import Times, read_order, read_times
+from gsla4rec.settings.source import Source
+
+_NO_REJECTS = REJECTS.empty_table()
+
+
+@dataclass(frozen=True)
+class Clicks:
+    events: pa.Table
+    rejects: pa.Table
+    read: int
+    dropped: Counter[str]
+    day_order: dict[str, str]  # see `Times`
+
+
+class ClickReader:
+    """Applies one file's roles and the filter to any piece of it."""
+
+    def __init__(self, name: str, roles: Roles, source: Source) -> None:
+        self._name, self._unnest, self._time_format = name, roles.unnest, source.time_format
+        chosen = roles.chosen | ({"where": source.where} if source.where else {})
+        self._values = {
+            key: value
+            if isinstance(value, Column)
+            else Expression(key, value, tuple(roles.columns))
+            for key, value in chosen.items()
+        }
+
+    def columns(self) -> list[str]:
+        """The columns that have to be read."""
+        names = list(self._unnest)
+        for value in self._values.values():
+            names += [value.path[0]] if isinstance(value, Column) else value.inputs()
+        return list(dict.fromkeys(names))
+
+    def read(self, rows: Rows) -> Clicks:
+        dropped = Counter(malformed_row=len(rows.malformed))
+        if self._unnest:
+            lists, rows = len(rows.lines), expand(rows, self._unnest)
+            dropped["empty_list"] = lists - len(np.unique(rows.lines))
+        read = len(rows.lines) + dropped.total()
+        if "where" in self._values:
+            wanted = self._value("where", rows).fill_null(False).to_numpy(zero_copy_only=False)
+            dropped["filtered_out"] = int(np.count_nonzero(~wanted))
+            rows = Rows(rows.table.filter(wanted), rows.lines[wanted], rows.malformed)
+
+        owner = "user" if "user" in self._values else "session"
+        raw = {role: self._value(role, rows) for role in self._values if role != "where"}
+        session = to_ids(raw[owner], owner) if owner in raw else self._one_session_a_row(rows)
+        item = to_ids(raw["item"], "item")
+        time, order = Times(pa.nulls(len(item), TIME), {}), Times(pa.nulls(len(item), ORDER), {})
+        faults = {f"no_{owner}": _is_null(session), "no_item": _is_null(item)}
+        faults["rounded_id"] = is_rounded(session) | is_rounded(item)
+        if "time" in raw:
+            time = read_times(raw["time"], self._time_format)
+            faults["unreadable_time"] = _is_null(time.values)
+        if "order" in raw:
+            order = read_order(raw["order"], self._time_format)
+            faults["unreadable_order"] = _is_null(order.values)
+
+        events = pa.table([session, item, time.values, order.values], names=EVENTS.names[:-1])
+        bad = np.logical_or.reduce(list(faults.values()))
+        rejects = _NO_REJECTS
+        if bad.any() or rows.malformed:
+            reasons = np.select([fault[bad] for fault in faults.values()], list(faults), "")
+            dropped.update(reasons.tolist())
+            found = raw | {"session": session, "item": item}
+            rejects = self._rejects(rows, bad, reasons, found)
+            events = events.filter(~bad)
+        events = events.append_column("row", pa.array(np.arange(len(events))))
+        return Clicks(events, rejects, read, +dropped, time.day_order | order.day_order)
+
+    def _value(self, key: str, rows: Rows) -> pa.Array:
+        value = self._values[key]
+        if isinstance(value, Expression):
+            return value.evaluate(rows.table).combine_chunks()
+        return value.values_in(rows.table)
+
+    def _one_session_a_row(self, rows: Rows) -> pa.Array:
+        return pc.binary_join_element_wise(self._name, to_text(pa.array(rows.lines)), ":")
+
+    def _rejects(
+        self, rows: Rows, bad: np.ndarray, reasons: np.ndarray, found: dict[str, pa.Array]
+    ) -> pa.Table:
+        faulty = {"line": rows.lines[bad], "reason": pa.array(reasons, pa.string())} | {
+            role: to_text(found[role].filter(bad)) for role in REJECTS.names if role in found
+        }
+        malformed = [
+            {"line": line, "reason": "malformed_row", "text": text[:1000]}
+            for line, text in rows.malformed.items()
+        ]
+        rejects = pa.concat_tables(
+            [pa.Table.from_pylist(malformed, REJECTS), pa.table(faulty)], promote_options="default"
+        )
+        return rejects.sort_by("line").set_column(0, "file", pa.repeat(self._name, len(rejects)))
+
+
+def _is_null(column: pa.Array) -> np.ndarray:
+    if not column.null_count:
+        return np.zeros(len(column), bool)
+    return column.is_null().to_numpy(zero_copy_only=False)

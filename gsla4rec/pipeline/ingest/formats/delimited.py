@@ -1,0 +1,109 @@
+"""CSV, TSV and their kin. Every value is text, and every line is accounted for."""
+
+import csv
+import io
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
+
+from gsla4rec.common.errors import InputError
+from gsla4rec.pipeline.ingest.formats.header import find_header
+from gsla4rec.pipeline.ingest.formats.log import Portion, Rows
+from gsla4rec.pipeline.ingest.formats.text import MAX_LINE_BYTES, Block, TextFile
+from gsla4rec.settings.source import Source
+
+_PADDING = " \t\0\N{NO-BREAK SPACE}"
+
+
+class DelimitedLog:
+    def __init__(self, text: TextFile, source: Source) -> None:
+        self._text, first = text, text.first
+        self._header = header = find_header(first.data, source)
+        self._first = Block(first.data[header.size :], 1 + header.lines, first.lines - header.lines)
+        self.schema = pa.schema([(name, pa.string()) for name in header.names])
+
+    def portions(self) -> list[Portion]:
+        return self._text.portions()
+
+    def pieces(self, columns: list[str], portion: Portion = None) -> Iterator[Block]:
+        return self._text.blocks(self._first, portion)
+
+    def parse(self, piece: Block, columns: list[str]) -> Rows:
+        return self._parse_regular(piece, columns) or self._parse_by_line(piece, columns)
+
+    def _parse_regular(self, block: Block, columns: list[str]) -> Rows | None:
+        """The fast way, for a block in which each line is one whole row. None for any other."""
+        names, separator = self._header.names, self._header.separator
+        padded = any(pad.encode()[-1] in block.data for pad in _PADDING if pad != separator)
+        if padded and b'"' in block.data and f'{separator} "'.encode() in block.data:
+            return None
+        try:
+            table = arrow_csv.read_csv(
+                pa.BufferReader(block.data),
+                arrow_csv.ReadOptions(
+                    column_names=names, use_threads=False, block_size=len(block.data) + 1
+                ),
+                arrow_csv.ParseOptions(delimiter=separator),
+                arrow_csv.ConvertOptions(
+                    column_types=dict.fromkeys(columns, pa.string()),
+                    include_columns=columns,
+                    null_values=[""],
+                    strings_can_be_null=True,
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        if padded:
+            table = pa.table([_trim(column) for column in table.columns], names=columns)
+        may_have_empty_rows = all(column.null_count for column in table.columns)
+        may_repeat_header = pc.index(table[0], columns[0]).as_py() >= 0
+        if len(table) != block.lines or may_have_empty_rows or may_repeat_header:
+            return None
+        return Rows(table, np.arange(len(table)) + block.first_line)
+
+    def _parse_by_line(self, block: Block, columns: list[str]) -> Rows:
+        names = self._header.names
+        places = [names.index(column) for column in columns]
+        least = len(names) - (not names[-1])  # a header may end with a separator
+        values: list[str] = []
+        lines, malformed = [], {}
+        for line, fields in self._records(block):
+            if not "".join(fields).strip() or fields == names:
+                continue
+            if len(fields) < least or "".join(fields[len(names) :]).strip():
+                malformed[line] = self._header.separator.join(fields)
+            else:
+                lines.append(line)
+                values.extend([fields[place] for place in places])
+        arrays = [pa.array(values[at :: len(places)], pa.string()) for at in range(len(places))]
+        table = pa.table([_trim(array) for array in arrays], names=columns)
+        return Rows(table, np.array(lines, np.int64), malformed)
+
+    def _records(self, block: Block) -> Iterator[tuple[int, list[str]]]:
+        """Each record with its first line. A quote left open would swallow rows, so it stops."""
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+        lines = io.StringIO(block.decode(), newline="").readlines()
+        separator = self._header.separator
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+        while (start := reader.line_num) < len(lines):
+            try:
+                fields = next(reader)
+            except csv.Error:
+                if reader.line_num > start + 1:
+                    raise InputError(
+                        f"Line {block.first_line + start:,} opens a quote that does not close: "
+                        f"{lines[start].strip()[:200]} Close it, or write a quote inside a value "
+                        'as "".'
+                    ) from None
+                # Text after a closing quote, as in "Big" TV, harms no other line.
+                fields = next(csv.reader([lines[start]], delimiter=separator))
+            yield block.first_line + start, fields
+
+
+def _trim(text: pa.Array) -> pa.Array:
+    trimmed = pc.utf8_trim(text, _PADDING)
+    blank = pc.equal(trimmed, "")
+    return pc.if_else(blank, None, trimmed) if pc.any(blank).as_py() else trimmed

@@ -1,0 +1,84 @@
+"""The pickled splits of SR-GNN and its successors: whole sessions, or (prefixes, targets)."""
+
+import pickle
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+import pyarrow as pa
+
+from gsla4rec.common.errors import InputError
+from gsla4rec.pipeline.ingest.formats.log import Portion, Rows, damaged
+
+
+class PickledLog:
+    schema = pa.schema([("items", pa.list_(pa.string()))])
+
+    def __init__(self, path: Path) -> None:
+        with path.open("rb") as file:
+            try:
+                content = _PlainData(file, encoding="utf-8").load()
+            except InputError:
+                raise
+            except Exception as error:  # a damaged pickle can raise nearly anything
+                raise damaged(error) from None
+        self._sessions = _sessions_in(content)
+
+    def portions(self) -> list[Portion]:
+        return [None]
+
+    def pieces(self, columns: list[str], portion: Portion = None) -> Iterator[list[Any]]:
+        yield self._sessions
+
+    def parse(self, piece: list[Any], columns: list[str]) -> Rows:
+        items = [[str(item) for item in session] for session in piece]
+        return Rows(pa.table([items], schema=self.schema), np.arange(len(piece)) + 1)
+
+
+class _PlainData(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> NoReturn:
+        raise InputError(
+            f"This pickle asks for {module}.{name}, and loading that could run code. Only lists "
+            "of numbers or text are read: save the sessions as such, or as Parquet."
+        )
+
+
+def _sessions_in(content: Any) -> list[Any]:
+    if _are_sessions(content):
+        return list(content)
+    if isinstance(content, list | tuple) and len(content) == 2:
+        prefixes, targets = content
+        if _are_sessions(prefixes) and _are_ids(targets) and len(prefixes) == len(targets):
+            samples = [[*prefix, target] for prefix, target in zip(prefixes, targets, strict=True)]
+            if sessions := _merge(samples) or _merge(samples[::-1])[::-1]:
+                return sessions
+            raise InputError(
+                "Its samples are not every prefix of each session in turn, so the sessions cannot "
+                "be rebuilt. Use the file of whole sessions, often all_train_seq.txt."
+            )
+    raise InputError(
+        "This pickle is neither a list of sessions nor a pair (prefixes, targets). Save the "
+        "sessions as lists of item ids."
+    )
+
+
+def _merge(samples: list[list[Any]]) -> list[list[Any]]:
+    """The sessions whose samples these are, longest first. Empty if they are anything else."""
+    sessions, at = [], 0
+    while at < len(samples):
+        session = samples[at]
+        expected = [session[:end] for end in range(len(session), 1, -1)]
+        if not expected or samples[at : at + len(expected)] != expected:
+            return []
+        sessions.append(session)
+        at += len(expected)
+    return sessions
+
+
+def _are_sessions(value: Any) -> bool:
+    return isinstance(value, list | tuple) and all(map(_are_ids, value))
+
+
+def _are_ids(value: Any) -> bool:
+    return isinstance(value, list | tuple) and set(map(type, value)) <= {int, str}

@@ -1,0 +1,161 @@
+"""Reads a whole log: one task for each input, then the checks and steps that span inputs."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import islice
+from typing import Any
+
+from gsla4rec.common.progress import log
+from gsla4rec.pipeline.buckets import Bucket, EventFiles, hands_of, make_buckets
+from gsla4rec.pipeline.ingest import checks
+from gsla4rec.pipeline.ingest.inputs import Input, open_inputs
+from gsla4rec.pipeline.ingest.time_formats import MONTH_FIRST, check_time_format, settle_day_order
+from gsla4rec.pipeline.runner.receipts import Output
+from gsla4rec.pipeline.runner.store import Stage, Store, parts_of
+from gsla4rec.settings.source import PATH_KEYS, Source
+from gsla4rec.tables.artifacts import Part
+
+_QUERIES = ("json_records", "json_structure", "patterned_times", "text_lists", "times")
+DIVIDE = Stage("portions", "gsla4rec.pipeline.ingest.convert:divide_input", version=1)
+CONVERT = Stage(
+    "events",
+    "gsla4rec.pipeline.ingest.convert:convert_input",
+    version=5,
+    sql=tuple(f"ingest/{name}.sql" for name in _QUERIES),
+)
+NUMBER_SESSIONS = Stage(
+    "pauses", "gsla4rec.pipeline.ingest.gaps:number_sessions", version=1, interim=True
+)
+NAME_SESSIONS = Stage("events", "gsla4rec.pipeline.ingest.gaps:name_sessions", version=3)
+NO_REJECTS = Stage("rejects", "gsla4rec.pipeline.ingest.schemas:write_no_rejects", version=1)
+
+ROLES = ("session", "user", "item", "time", "order")
+LARGE_BYTES = 64 << 20  # a larger file is divided among tasks, where its format allows
+
+
+@dataclass(frozen=True)
+class Events:
+    """A log, read. A click's place in the files is (its part's index in `parts`, its `row`)."""
+
+    outputs: list[Output]  # of every task, with only the parts of `rejects`
+    parts: list[Part]
+    splits: list[str | None]  # of each part, for files already split
+    buckets: dict[str | None, list[Bucket]]  # by those splits
+    inputs: list[dict[str, Any]]
+    columns: dict[str, str | None]  # role: the column or expression that fills it
+    counts: dict[str, Any]
+
+
+def read_events(store: Store, source: Source, frames: Sequence[Any] = ()) -> Events:
+    """Read `frames`, or else the files that `source` names."""
+    check_time_format(source.time_format)
+    with open_inputs(store, source, frames) as inputs:
+        return _read(store, source, inputs)
+
+
+def _read(store: Store, source: Source, inputs: list[Input]) -> Events:
+    earlier_tasks = len(store.used)
+    converted = _convert(store, source, inputs)
+    checks.check_same_columns(converted)
+    checks.check_same_id_spelling(converted)
+    checks.check_rejects(converted, source.max_rejected)
+    checks.check_no_copies(converted)
+
+    chosen = converted[inputs[0]].notes["columns"]
+    by_split = {
+        split: parts_of([converted[file] for file in inputs if file.split == split], "events")
+        for split in dict.fromkeys(file.split for file in inputs)
+    }
+    if "user" in chosen:
+        by_split = {s: _cut_sessions(store, parts, source.gap, s) for s, parts in by_split.items()}
+    columns = ("session", "item", *(role for role in ("time", "order") if role in chosen))
+    buckets = {s: make_buckets(store, EventFiles(parts, columns)) for s, parts in by_split.items()}
+    rejects = set(parts_of(converted.values(), "rejects") or store.run(NO_REJECTS, [{}])[0].parts)
+    outputs = [
+        replace(output, parts=[part for part in output.parts if part in rejects])
+        for output in list(store.used.values())[earlier_tasks:]
+    ]
+
+    parts = [part for parts in by_split.values() for part in parts]
+    notes = [output.notes for output in converted.values()]
+    dropped = sum((Counter(note["dropped"]) for note in notes), Counter())
+    kept = sum(part.rows for part in parts)
+    roles = ", ".join(f"{role}: {chosen[role]}" for role in ROLES if role in chosen)
+    log.info("Read %s events (%s).", f"{kept:,}", roles)
+    if any(note["rejected"] for note in notes):
+        log.warning("%s", checks.describe_rejects(converted))
+    return Events(
+        outputs=outputs,
+        parts=parts,
+        splits=[split for split, parts in by_split.items() for _ in parts],
+        buckets=buckets,
+        inputs=[
+            {"path": file.label, "size": file.size, "checksum": file.checksum, "rows": note["read"]}
+            for file, note in zip(inputs, notes, strict=True)
+        ],
+        columns={role: chosen.get(role) for role in ROLES},
+        counts={
+            "read": sum(note["read"] for note in notes),
+            "kept": kept,
+            "dropped": dict(sorted(dropped.items())),
+        },
+    )
+
+
+def _convert(store: Store, source: Source, inputs: list[Input]) -> dict[Input, Output]:
+    # Settings that do not change how one file is read stay out of its key.
+    unused = (*PATH_KEYS, "gap", "max_rejected", "download")
+    per_file = replace(source, **{key: getattr(Source, key) for key in unused})
+    large = [file for file in inputs if file.size > LARGE_BYTES]
+    divided = store.run(DIVIDE, [{"file": file, "source": per_file} for file in large])
+    portions = dict.fromkeys(inputs, (None,)) | {
+        file: output.notes["portions"] for file, output in zip(large, divided, strict=True)
+    }
+
+    def run(files: list[Input], settings: Source) -> dict[Input, Output]:
+        tasks = [
+            {"file": file, "source": settings, "portion": portion}
+            for file in files
+            for portion in portions[file]
+        ]
+        outputs = iter(store.run(CONVERT, tasks))
+        return {file: reduce(_join, islice(outputs, len(portions[file]))) for file in files}
+
+    # 01/02/2024 is read day first until the whole log has shown which order it has.
+    outputs = run(inputs, per_file)
+    dated = [file for file in inputs if outputs[file].notes["day_order"]]
+    examples = {
+        order: f"'{date}' ({file.label})"
+        for file in reversed(dated)
+        for order, date in outputs[file].notes["day_order"].items()
+    }
+    if source.time_format or settle_day_order(examples) != MONTH_FIRST:
+        return outputs
+    return outputs | run(dated, replace(per_file, time_format=MONTH_FIRST))
+
+
+def _join(first: Output, second: Output) -> Output:
+    """Two successive portions of a file, as if one task had read both."""
+    ours, theirs = first.notes, second.notes
+    notes = ours | {
+        "dropped": Counter(ours["dropped"]) + Counter(theirs["dropped"]),
+        "day_order": theirs["day_order"] | ours["day_order"],
+        **{count: ours[count] + theirs[count] for count in ("read", "rejected")},
+        **{example: ours[example] or theirs[example] for example in ("first_reject", "float_ids")},
+    }
+    return replace(first, parts=first.parts + second.parts, notes=notes)
+
+
+def _cut_sessions(store: Store, parts: list[Part], gap: str, split: str | None) -> list[Part]:
+    """`parts` hold a user in `session`. Their clicks come out in the same order."""
+    users = EventFiles(parts, ("session", "time"))
+    stretches = users.stretches()
+    cut = {"gap": gap, "first_places": [stretch.first_place for stretch in stretches]}
+    numbered = store.run(NUMBER_SESSIONS, [cut | {"bucket": b} for b in make_buckets(store, users)])
+    tasks = [
+        {"parts": stretch.files, "numbers": hand, "split": split}
+        for stretch, hand in zip(stretches, hands_of(numbered, len(stretches)), strict=True)
+    ]
+    return parts_of(store.run(NAME_SESSIONS, tasks), "events")

@@ -1,0 +1,249 @@
+"""Runs a stage's tasks through an executor and keeps each output under a key of its inputs."""
+
+import json
+import os
+import pkgutil
+import shutil
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import as_completed
+from contextlib import contextmanager
+from dataclasses import dataclass, field, is_dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from gsla4rec.common.errors import InputError
+from gsla4rec.common.progress import track
+from gsla4rec.pipeline.runner.executors import Pool, open_pool
+from gsla4rec.pipeline.runner.fetching import fetched
+from gsla4rec.pipeline.runner.folder import LOCK, Alone, claim, key_of, map_files
+from gsla4rec.pipeline.runner.receipts import Output, Written, commit, recorded, stored
+from gsla4rec.settings.resources import Resources
+from gsla4rec.storage.files import temporary_name
+from gsla4rec.storage.scratch import job_scratch, joined_scratch
+from gsla4rec.storage.urls import Place, Url, local_only, locate
+from gsla4rec.tables.artifacts import TABLES, Part
+from gsla4rec.tables.database import query
+
+Task = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A function `(workspace, **task) -> notes | None`, named as `module:function`.
+
+    It is imported only when a task has to run, so a cached job loads no engine.
+    """
+
+    name: str
+    function: str
+    version: int
+    sql: tuple[str, ...] = ()  # files in sql/, whose text joins the key
+    interim: bool = False  # only later tasks read its files, so they can go and be made again
+
+
+@dataclass
+class Workspace:
+    """Where one task writes its files."""
+
+    folder: Path
+    resources: Resources
+    claimed: list[Written] = field(default_factory=list)
+
+    def path(self, table: str, split: str | None = None, kind: str = "parquet") -> Path:
+        """The name for this task's next file of `table`."""
+        number = sum(claim[:2] == (table, split) for claim in self.claimed)
+        path = self.folder / "-".join(filter(None, [table, split, f"{number:05}.{kind}"]))
+        self.claimed.append((table, split, path))
+        return path
+
+
+def parts_of(outputs: Iterable[Output], table: str) -> list[Part]:
+    return [part for output in outputs for part in output.parts if part.table == table]
+
+
+@dataclass(frozen=True)
+class Store:
+    root: Place
+    pool: Pool
+    resources: Resources  # of the whole job, with its scratch folder on this machine
+    job: str  # the name of that folder, on any machine
+    alone: Alone
+    used: dict[Place, Output] = field(default_factory=dict)  # by folder, in the order asked for
+    interim: dict[Place, tuple[Stage, Task]] = field(default_factory=dict)  # what makes each
+    whole: set[Place] = field(default_factory=set)  # folders whose files this job has seen
+
+    def run(self, stage: Stage, tasks: Sequence[Task], bytes_each: int = 0) -> list[Output]:
+        """The output of each task, running only those that are not stored whole.
+
+        `bytes_each` is about what a task writes, so that a disk too small is found beforehand.
+        """
+        folders = [self.root / TABLES / stage.name / _key(stage, task) for task in tasks]
+        by_folder = dict(zip(folders, tasks, strict=True))
+        if stage.interim:
+            self.interim.update((folder, (stage, task)) for folder, task in by_folder.items())
+        self._make_missing(stage, by_folder, recorded if stage.interim else stored, bytes_each)
+        return [self.used[folder] for folder in folders]
+
+    def discard_interim(self) -> None:
+        """Delete the files of the interim stages. Their receipts keep the later keys known."""
+        if isinstance(self.root, Url) and not self.whole:  # a cached job would ask in vain
+            return
+        places = [part.place for folder in self.interim for part in self.used[folder].parts]
+        with self.alone() as is_alone:
+            if is_alone:
+                map_files(self.root, lambda place: place.unlink(missing_ok=True), places)
+                self.whole.clear()
+
+    def _make_missing(
+        self,
+        stage: Stage,
+        tasks: dict[Place, Task],
+        look: Callable[[Place], Output | None],
+        bytes_each: int = 0,
+    ) -> None:
+        outputs = dict(zip(tasks, self.map(partial(_look, look), list(tasks)), strict=True))
+        if missing := [folder for folder, output in outputs.items() if output is None]:
+            self._restore_inputs([tasks[folder] for folder in missing])
+            _require_space(self.root, stage, len(missing) * bytes_each)
+            # Imported here, since threads that import one package at once can see it half made.
+            function = pkgutil.resolve_name(stage.function)
+            work = [(tasks[folder], folder) for folder in missing]
+            made = self.map(partial(_run_task, function), work, stage.name)
+            outputs.update(zip(missing, made, strict=True))
+            self.whole.update(missing)
+        self.used.update(outputs)
+
+    def _restore_inputs(self, tasks: Sequence[Task]) -> None:
+        """Make again the interim files that these tasks read, if they are gone."""
+        if not (doubtful := self.interim.keys() - self.whole):
+            return
+        wanted = defaultdict[Stage, dict[Place, Task]](dict)
+        for folder in sorted(doubtful & {part.place.parent for part in _parts_in(tasks)}, key=str):
+            stage, task = self.interim[folder]
+            wanted[stage][folder] = task
+        for stage, makers in wanted.items():
+            self._make_missing(stage, makers, partial(stored, quietly=True))
+            self.whole.update(makers)
+
+    def map(
+        self, function: Callable[[Any, Resources], Any], jobs: Sequence[Any], title: str = ""
+    ) -> list[Any]:
+        """`function(job, its resources)` for each job, on the executor. Nothing is stored."""
+        share = self.pool.share(len(jobs))
+        if self.pool.is_elsewhere:
+            function = partial(_in_scratch, function, self.job)
+        else:
+            share = replace(share, scratch=self.resources.scratch)
+        # Bound beforehand, since Dask would take the arguments apart to look for futures.
+        calls = (partial(_result_or_fault, function, job, share) for job in jobs)
+        futures = [self.pool.executor.submit(call) for call in calls]
+        finished = as_completed(futures)
+        for future in track(finished, title, len(futures)) if title else finished:
+            if future.exception() or isinstance(future.result(), InputError):
+                for later in futures[futures.index(future) + 1 :]:
+                    later.cancel()
+                break
+        results = []
+        for future in futures:  # in order, for the same fault each time
+            if isinstance(result := future.result(), InputError):
+                raise result
+            results.append(result)
+        return results
+
+
+@contextmanager
+def open_store(
+    root: str | os.PathLike[str],
+    threads: int | None = None,
+    memory_limit: str | None = None,
+    scratch: str | os.PathLike[str] | None = None,
+    executor: str = "threads",
+) -> Iterator[Store]:
+    """The store in `root`. On a file system, a second job waits for its turn."""
+    parent = None if scratch is None else local_only(scratch, "The scratch folder").absolute()
+    resources = Resources.of(threads, memory_limit, parent)
+    folder = locate(root).absolute()
+    with job_scratch(parent) as own:
+        pool = open_pool(executor, resources, own)
+        with claim(folder) as alone, pool as running:
+            yield Store(folder, running, replace(resources, scratch=own), own.name, alone)
+
+
+def _require_space(root: Place, stage: Stage, needed: int) -> None:
+    if isinstance(root, Path) and needed > (free := shutil.disk_usage(root).free):
+        raise OSError(
+            f"The stage '{stage.name}' will write about {needed / 1e9:,.1f} GB, and {root} has "
+            f"{free / 1e9:,.1f} GB free. Make room, and run the same command again to resume."
+        )
+
+
+def _key(stage: Stage, task: Task) -> str:
+    material = [stage.version, [query(name) for name in stage.sql], task]
+    return key_of(json.dumps(material, default=_content, sort_keys=True))
+
+
+def _content(value: Any) -> Any:
+    """What stands for a task's argument in its key: its `fingerprint`, or else its fields."""
+    if hasattr(value, "fingerprint"):
+        return value.fingerprint
+    if is_dataclass(value):
+        return vars(value)
+    raise TypeError(f"{value!r} cannot be part of a key")
+
+
+def _parts_in(tasks: Sequence[Task]) -> set[Part]:
+    found: set[Part] = set()
+    json.dumps(tasks, default=lambda it: found.add(it) if isinstance(it, Part) else _content(it))
+    return found
+
+
+def _look(look: Callable[[Place], Output | None], folder: Place, _: Resources) -> Output | None:
+    return look(folder)
+
+
+def _in_scratch(
+    function: Callable[[Any, Resources], Any], name: str, job: Any, resources: Resources
+) -> Any:
+    with joined_scratch(resources.scratch, name) as scratch:
+        return function(job, replace(resources, scratch=scratch))
+
+
+def _result_or_fault(function: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except InputError as error:  # if it were raised, Dask would print a traceback
+        return error
+
+
+def _run_task(
+    function: Callable[..., Any], work: tuple[Task, Place], resources: Resources
+) -> Output:
+    import duckdb
+
+    (task, folder), scratch, started = work, resources.scratch, time.time()
+    assert scratch is not None
+    if not ((tables := folder.parent.parent) / LOCK).exists():
+        raise InputError(
+            f"A worker cannot see {tables.parent}. Use a folder or a URL that all machines share."
+        )
+    draft = scratch / folder.name if isinstance(folder, Url) else folder
+    workspace = Workspace(temporary_name(draft), resources)
+    workspace.folder.mkdir(parents=True)
+    try:
+        with fetched(task, scratch) as local:
+            notes = function(workspace, **local)
+        return commit(
+            workspace.folder, workspace.claimed, folder, {"notes": notes or {}, "started": started}
+        )
+    except duckdb.OutOfMemoryException:
+        raise InputError(
+            f"The stage '{folder.parent.name}' ran out of memory. Raise --memory-limit, or lower "
+            "--threads, and run the same command again to resume."
+        ) from None
+    except duckdb.IOException as error:
+        raise OSError(str(error)) from error
+    finally:
+        shutil.rmtree(workspace.folder, ignore_errors=True)

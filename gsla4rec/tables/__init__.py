@@ -1,0 +1,1 @@
+"""A prepared folder's tables: their columns, the manifest, and how to open them."""

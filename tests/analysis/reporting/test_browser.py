@@ -1,0 +1,113 @@
+"""Opens a page in Chromium, which can resolve no host, and reads what it drew."""
+
+import os
+import shutil
+import subprocess
+from html.parser import HTMLParser
+from itertools import permutations
+
+import pyarrow as pa
+import pytest
+
+import gsla4rec
+from gsla4rec.analysis.reporting.charts import Series, bar_chart, dot_chart, line_chart
+from gsla4rec.analysis.reporting.measures import measure
+from gsla4rec.analysis.reporting.page import Finding, Page, Panel, Section, Table
+from gsla4rec.analysis.reporting.sections.data import data_section
+from gsla4rec.analysis.reporting.sections.model import model_section
+from gsla4rec.analysis.reporting.sections.neighbors import neighbors_section
+
+CHROMIUM = shutil.which("chromium")
+IDS = ["<script>", "</script>", "$x$", "<b>b</b>", "&lt;", "007"]
+FLAGS = [
+    "--headless",
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--host-resolver-rules=MAP * ~NOTFOUND",
+    "--enable-logging=stderr",
+    *(["--no-sandbox"] if os.geteuid() == 0 else []),
+]
+
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on PATH")
+
+
+class Drawn(HTMLParser):
+    """For each panel by title, the classes of its elements and the texts that it shows."""
+
+    def __init__(self, dom):
+        super().__init__()
+        self.tag, self.panel = None, "heading"
+        self.classes, self.texts = {self.panel: set()}, {self.panel: set()}
+        self.feed(dom)
+
+    def handle_starttag(self, tag, attributes):
+        self.tag = tag
+        self.classes[self.panel].update(dict(attributes).get("class", "").split())
+
+    def handle_data(self, text):
+        if self.tag == "h3" and text.strip():
+            self.panel = text
+            self.classes[text], self.texts[text] = set(), set()
+        elif self.tag not in ("script", "style"):
+            self.texts[self.panel].add(text)
+
+
+@pytest.fixture(scope="module")
+def page(demo_run, demo_report, tmp_path_factory):
+    """Every section and every kind of chart, since a browser is slow to start."""
+    clicks = [
+        {"session": f"<i>{number}", "item": item, "time": 1_700_000_000 + 60 * number + place}
+        for number, walk in enumerate(list(permutations(IDS))[::12])
+        for place, item in enumerate(walk)
+    ]
+    data = gsla4rec.prepare(pa.Table.from_pylist(clicks), out=tmp_path_factory.mktemp("odd"))
+    measures = measure(data, threads=1)
+    series = [Series(name, IDS, range(len(IDS)), [(-1, 9)] * len(IDS)) for name in IDS[:2]]
+    blocks = [Panel(draw.__name__, draw(series)) for draw in (line_chart, bar_chart, dot_chart)]
+    sections = [
+        model_section(demo_run.record["training"], demo_report),
+        data_section(measures),
+        neighbors_section(measures),
+        Section("Blocks", [*blocks, Panel("table", Table(IDS[:3], [IDS[3:]]))]),
+    ]
+    return Page(IDS[0], sections, subtitle=IDS[1], findings=[Finding(IDS[3])])
+
+
+@pytest.fixture(scope="module")
+def browser(page, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("browser")
+    address = page.write(folder / "page.html").as_uri()
+    command = [CHROMIUM, *FLAGS, f"--user-data-dir={folder}/profile", "--dump-dom", address]
+    return subprocess.run(command, capture_output=True, text=True, check=True, timeout=180)
+
+
+@pytest.fixture(scope="module")
+def drawn(browser):
+    return Drawn(browser.stdout)
+
+
+def test_no_script_fails_and_nothing_is_fetched(browser):
+    assert "CONSOLE" not in browser.stderr  # the page's policy would log any request there
+
+
+def test_every_chart_is_drawn(page, drawn):
+    panels = [panel for section in page.sections for panel in section.panels]
+    charts = [panel.title for panel in panels if not isinstance(panel.body, Table)]
+    assert len(charts) == 14
+    assert [title for title in charts if not drawn.classes[title] & {"point", "js-line"}] == []
+
+
+@pytest.mark.parametrize(
+    "panel", ["Its neighbour graph", "line_chart", "bar_chart", "dot_chart", "table"]
+)
+def test_ids_stay_text(drawn, panel):
+    assert drawn.texts[panel] >= set(IDS)
+
+
+def test_headings_and_raw_session_ids_stay_text(drawn):
+    assert drawn.texts["heading"] >= {IDS[0], IDS[1], IDS[3]}
+    assert any(text.startswith("<i>") for text in drawn.texts["One sample and its neighbours"])

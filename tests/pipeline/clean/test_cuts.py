@@ -1,0 +1,106 @@
+import pytest
+
+from gsla4rec.common.errors import InputError
+
+HOUR, DAY = 3600, 86_400
+
+
+def pairs(starts, prefix="s"):
+    """One session of two clicks at each start."""
+    return [(f"{prefix}{n}", item, start) for n, start in enumerate(starts) for item in "ab"]
+
+
+def splits(result):
+    return "".join({"train": ".", "valid": "v", "test": "T"}[s[1]] for s in result.sessions)
+
+
+@pytest.mark.parametrize(
+    ("test", "valid", "expected"),
+    [
+        (0.2, 0.25, "......vvTT"),
+        ("3d", "2d", ".....vvTTT"),
+        (0.1, "2d", ".......vvT"),
+        (0, "1d", ".........v"),
+        (0.01, 0, ".........T"),
+    ],
+)
+def test_a_period_is_the_latest_share_or_duration(clean, test, valid, expected):
+    result = clean(pairs(range(0, 10 * DAY, DAY)), {"split": {"test": test, "valid": valid}})
+    assert splits(result) == expected
+
+
+def test_sessions_that_start_together_fall_on_one_side(clean):
+    assert splits(clean(pairs([0, 0, DAY, DAY, DAY]), {"split.test": 0.2})) == "..TTT"
+
+
+@pytest.mark.parametrize(("starts", "size"), [([5, 5, 5], 0.1), ([0, DAY], "999999w")])
+def test_a_period_that_takes_every_session_is_an_error(clean, starts, size):
+    with pytest.raises(InputError, match=f"split.test={size} leaves no session to train on"):
+        clean(pairs(starts), {"split.test": size})
+
+
+@pytest.mark.parametrize(
+    ("strays", "held"), [(range(11 * DAY, 40 * DAY, DAY), 1), ([40 * DAY] * 5, 5)]
+)
+def test_stray_late_timestamps_that_empty_the_test_period_are_an_error(clean, strays, held):
+    rows = pairs(range(0, 10 * DAY, HOUR // 2)) + pairs(strays, "stray")
+    with pytest.raises(InputError, match=rf"holds only {held} of \d+ sessions.*stray.*--where"):
+        clean(rows, {"split.test": "1d"})
+
+
+def test_a_good_share_of_the_log_after_a_silence_is_no_stray(clean):
+    rows = pairs([*range(50), *range(10 * DAY, 10 * DAY + 4)])
+    assert splits(clean(rows, {"split.test": "1d"})).count("T") == 4
+
+
+def test_a_full_day_after_a_closed_weekend_is_no_stray(clean):
+    starts = [start for start in range(0, 15 * DAY, HOUR) if start // DAY % 7 < 5]
+    assert splits(clean(pairs(starts), {"split.test": "1d"})).count("T") == 24
+
+
+def test_a_click_in_the_test_period_does_not_move_the_validation_cut(clean):
+    rows = pairs([0, DAY, 2 * DAY, 3 * DAY, 3 * DAY + HOUR, 4 * DAY])
+    settings = {"split": {"test": 0.1, "valid": "1d"}}
+    for log in (rows, [*rows, ("s0", "a", 5 * DAY)]):
+        assert splits(clean(log, settings)) == "...vvT"
+
+
+def test_the_literature_recipe_validates_on_the_days_before_its_cut(clean):
+    settings = {"clean.recipe": "literature", "split": {"test": "1d", "valid": "1d"}}
+    assert splits(clean(pairs(range(0, 5 * DAY, DAY)), settings)) == "..vT"
+
+
+def test_stray_timestamps_do_not_move_a_share(clean):
+    rows = pairs([-1_699_990_000], "early") + pairs(range(8)) + pairs([40 * DAY], "late")
+    assert splits(clean(rows, {"split.test": 0.3})) == ".......TTT"
+
+
+def test_a_duration_needs_a_time(clean):
+    with pytest.raises(InputError, match=r"split\.test=1d is a duration, but the log has no time"):
+        clean([("s", "a"), ("s", "b")], {"split.test": "1d"})
+
+
+def test_random_validation_is_drawn_by_seed_from_all_that_precedes_the_test_period(clean):
+    def draw(seed):
+        split = {"test": 0.1, "valid": 0.2, "valid_from": "random", "seed": seed}
+        sessions = clean(pairs(range(1000)), {"split": split}).sessions
+        assert {s[0] for s in sessions if s[1] == "test"} == {f"s{n}" for n in range(900, 1000)}
+        return [int(name[1:]) for name, split, _ in sessions if split == "valid"]
+
+    first = draw(0)
+    assert 140 < len(first) < 220
+    assert min(first) < 50
+    assert first == draw(0) != draw(1)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"split.test": 1}, "leaves none to train on"),
+        ({"split": {"valid": "1d", "valid_from": "random"}}, "draws a share"),
+        ({"clean": {"min_session_length": 4, "max_session_length": 3}}, "below"),
+    ],
+)
+def test_settings_that_contradict_themselves_are_refused(clean, settings, message):
+    with pytest.raises(InputError, match=message):
+        clean(pairs([0]), settings)
