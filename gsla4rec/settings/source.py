@@ -20,6 +20,7 @@ class Source(Section):
     order: str | None = None
     unnest: str | None = None
     columns: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()  # further columns to store with each click, as text
     where: str | None = None
     gap: Duration = Duration("30m")  # noqa: RUF009 (a str)
     time_format: str | None = None  # only for times that can be read in two ways

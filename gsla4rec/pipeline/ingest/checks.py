@@ -1,7 +1,7 @@
 """Refuses a log whose files, each readable alone, would make a wrong dataset."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gsla4rec.common.errors import InputError
@@ -9,6 +9,7 @@ from gsla4rec.pipeline.ingest.inputs import Input
 from gsla4rec.pipeline.ingest.names import simplify
 from gsla4rec.pipeline.runner.receipts import Output
 from gsla4rec.pipeline.runner.store import parts_of
+from gsla4rec.settings.catalog import table_specs
 
 _EXPLANATIONS = {
     "malformed_row": "cannot be split into the log's columns: {text!r}",
@@ -21,6 +22,19 @@ _EXPLANATIONS = {
     "source.time_format to a pattern such as '%d/%m/%y %H:%M'",
     "unreadable_order": "has an order that is neither a number nor a time: {order!r}",
 }
+
+
+def check_kept_names(names: Sequence[str]) -> None:
+    """A kept column travels through the tables under its name, and SQL ignores letter case."""
+    tables = table_specs().items() if names else ()
+    taken = {column: f"the table {table}" for table, spec in tables for column in spec.columns}
+    for name in names:
+        if owner := taken.get(name.lower()):
+            raise InputError(
+                f"source.keep names '{name}', but {owner} already has a column of that name. "
+                "Leave it out, or rename it in the log."
+            )
+        taken[name.lower()] = "source.keep"
 
 
 def check_same_columns(outputs: Mapping[Input, Output]) -> None:

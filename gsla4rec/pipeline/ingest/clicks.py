@@ -34,6 +34,7 @@ class ClickReader:
 
     def __init__(self, name: str, roles: Roles, source: Source) -> None:
         self._name, self._unnest, self._time_format = name, roles.unnest, source.time_format
+        self._kept = roles.kept
         chosen = roles.chosen | ({"where": source.where} if source.where else {})
         self._values = {
             key: value
@@ -45,7 +46,7 @@ class ClickReader:
     def columns(self) -> list[str]:
         """The columns that have to be read."""
         names = list(self._unnest)
-        for value in self._values.values():
+        for value in [*self._values.values(), *self._kept.values()]:
             names += [value.path[0]] if isinstance(value, Column) else value.inputs()
         return list(dict.fromkeys(names))
 
@@ -75,6 +76,8 @@ class ClickReader:
             faults["unreadable_order"] = _is_null(order.values)
 
         events = pa.table([session, item, time.values, order.values], names=EVENTS.names[:-1])
+        for name, column in self._kept.items():
+            events = events.append_column(name, to_text(column.values_in(rows.table)))
         bad = np.logical_or.reduce(list(faults.values()))
         rejects = _NO_REJECTS
         if bad.any() or rows.malformed:
@@ -83,7 +86,9 @@ class ClickReader:
             found = raw | {"session": session, "item": item}
             rejects = self._rejects(rows, bad, reasons, found)
             events = events.filter(~bad)
-        events = events.append_column("row", pa.array(np.arange(len(events))))
+        events = events.add_column(
+            EVENTS.get_field_index("row"), "row", pa.array(np.arange(len(events)))
+        )
         return Clicks(events, rejects, read, +dropped, time.day_order | order.day_order)
 
     def _value(self, key: str, rows: Rows) -> pa.Array:

@@ -70,6 +70,7 @@ def _convert(workspace: Workspace, file: Input, source: Source, portion: Portion
             first_reject = first_reject or clicks.rejects[:1].to_pylist()[0]
     return {
         "columns": {role: str(value) for role, value in roles.chosen.items()},
+        "kept": list(roles.kept),
         "read": read,
         "dropped": dict(dropped),
         "rejected": rejected,

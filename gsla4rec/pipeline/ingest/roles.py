@@ -28,6 +28,7 @@ _DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?\b|\d\d?[-/.]\d\d?[-/.]\d{4}\b")
 @dataclass(frozen=True)
 class Roles:
     chosen: dict[str, Column | str]  # text is a SQL expression
+    kept: dict[str, Column]  # further text columns of `events`, by their name there
     unnest: list[str]  # list columns, expanded side by side
     columns: list[Column]  # all that the rows have, once expanded
 
@@ -68,10 +69,12 @@ def choose_roles(schema: pa.Schema, source: Source, first_row: Callable[[], dict
             f"one with --time, or make each user one session with --session {chosen['user']}."
         )
     roles = {role: value for role, value in chosen.items() if value}
+    kept = {name: _column(name, columns, "keep") for name in source.keep}
     if unnest:  # a list of times goes with a list of items
-        beside = [str(c) for c in roles.values() if isinstance(c, Column) and _holds_many(c)]
+        used = [*roles.values(), *kept.values()]
+        beside = [str(c) for c in used if isinstance(c, Column) and _holds_many(c)]
         unnest = list(dict.fromkeys(unnest + beside))
-    return Roles(roles, unnest, columns)
+    return Roles(roles, kept, unnest, columns)
 
 
 def _lists_to_expand(schema: pa.Schema, source: Source) -> list[str]:
@@ -79,10 +82,7 @@ def _lists_to_expand(schema: pa.Schema, source: Source) -> list[str]:
     if source.unnest == NONE:
         return []
     if source.unnest:
-        column = _named(source.unnest, columns, "unnest")
-        if not isinstance(column, Column):
-            raise InputError(f"source.unnest must be a list column. It has: {_listing(columns)}.")
-        return [str(column)]
+        return [str(_column(source.unnest, columns, "unnest"))]
     wanted = {simplify(source.item)} if source.item else USUAL["item"]
     for column in columns:
         if simplify(str(column)) in wanted:
@@ -122,6 +122,15 @@ def _named(setting: str, columns: list[Column], role: str) -> Column | str:
             f"{advice}"
         )
     return setting
+
+
+def _column(setting: str, columns: list[Column], key: str) -> Column:
+    """The column that `setting` names, for a key that takes no expression."""
+    if isinstance(column := _named(setting, columns, key), Column):
+        return column
+    raise InputError(
+        f"There is no column '{setting}' for source.{key}. It has: {_listing(columns)}."
+    )
 
 
 def _only(matches: list[Column], role: str) -> Column | None:

@@ -26,7 +26,7 @@ def write_events(events: pa.Table, path: Path) -> None:
         file,
         row_group_size=1 << 17,
         compression={"session": "lz4", "order": "lz4"},
-        use_dictionary=["session", "item", "order"],
+        use_dictionary=[name for name in events.column_names if name not in ("time", "row")],
         dictionary_pagesize_limit=1 << 23,
         write_statistics=["time"],
         column_encoding=dict.fromkeys(["time", "row"], "DELTA_BINARY_PACKED"),

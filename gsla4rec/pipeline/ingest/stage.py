@@ -22,7 +22,7 @@ DIVIDE = Stage("portions", "gsla4rec.pipeline.ingest.convert:divide_input", vers
 CONVERT = Stage(
     "events",
     "gsla4rec.pipeline.ingest.convert:convert_input",
-    version=5,
+    version=6,
     sql=tuple(f"ingest/{name}.sql" for name in _QUERIES),
 )
 NUMBER_SESSIONS = Stage(
@@ -45,12 +45,14 @@ class Events:
     buckets: dict[str | None, list[Bucket]]  # by those splits
     inputs: list[dict[str, Any]]
     columns: dict[str, str | None]  # role: the column or expression that fills it
+    kept: tuple[str, ...]  # the further per-click columns of `parts`, after `row`; all text
     counts: dict[str, Any]
 
 
 def read_events(store: Store, source: Source, frames: Sequence[Any] = ()) -> Events:
     """Read `frames`, or else the files that `source` names."""
     check_time_format(source.time_format)
+    checks.check_kept_names(source.keep)
     with open_inputs(store, source, frames) as inputs:
         return _read(store, source, inputs)
 
@@ -96,6 +98,7 @@ def _read(store: Store, source: Source, inputs: list[Input]) -> Events:
             for file, note in zip(inputs, notes, strict=True)
         ],
         columns={role: chosen.get(role) for role in ROLES},
+        kept=tuple(notes[0]["kept"]),
         counts={
             "read": sum(note["read"] for note in notes),
             "kept": kept,

@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -130,3 +131,31 @@ def test_real_logs_give_their_known_counts(read, name, rows, kept):
 def test_the_tmall_pickles_give_their_known_counts(read, name, sessions, samples):
     found = read(path=SHARED / "samples" / "tmall-pickles" / name).column("session")
     assert (len(found.unique()), len(found) - sessions) == (sessions, samples)
+
+
+def test_kept_columns_are_stored_as_text_with_their_clicks(read, write):
+    write("logs/1.csv", "user,item,time,Device,price\nu,a,1,phone,007\nu,,2,tv,1\nu,b,3,,2\n")
+    write("logs/2.pq", {"user": ["u"], "item": ["c"], "time": [4], "price": [5], "device": ["pc"]})
+    result = read(path="logs", keep=["device", "price"], max_rejected=0.5)
+    assert result.events.kept == ("device", "price")
+    assert result.column("device").to_pylist() == ["phone", None, "pc"]
+    assert result.column("price").to_pylist() == ["007", "2", "5"]
+
+
+def test_a_kept_list_is_expanded_with_the_items(read):
+    result = read({"items": [["a", "b"]], "kinds": [[1, 2]], "shop": ["x"]}, keep=["kinds", "shop"])
+    assert result.column("kinds").to_pylist() == ["1", "2"]
+    assert result.column("shop").to_pylist() == ["x", "x"]
+
+
+@pytest.mark.parametrize(
+    ("keep", "expected"),
+    [
+        ("devise", "no column 'devise' for source.keep.*Did you mean 'device'"),
+        ("upper(device)", "no column 'upper.device.' for source.keep"),
+        ("Target", "'Target', but the table shards already has"),
+        (["device", "Device"], "'Device', but source.keep already has"),
+    ],
+)
+def test_a_column_that_cannot_be_kept_is_explained(refusal, keep, expected):
+    assert re.search(expected, refusal("session,item,device,target\n1,a,pc,x\n", keep=keep))
