@@ -9,8 +9,8 @@ from benchmarks import markdown, peers
 from benchmarks.bench import Bench
 from benchmarks.processes import Finished
 from benchmarks.rows import Row, Side, require_same_work
+from gsla4rec.pipeline.ingest.sources import resolve_sources
 from gsla4rec.settings import Settings
-from gsla4rec.settings.catalog import resolve_sources
 
 K = 20
 SEARCH_TARGETS = {"diginetica": "5×", "tmall": "5×", "nowplaying": "5×", "globo": "10×"}

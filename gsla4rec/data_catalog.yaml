@@ -1,7 +1,8 @@
 # The datasets that `gsla4rec prepare NAME` knows, and the tables that it writes.
 #
 # An entry holds any settings section. Paths are relative to the catalog file; in this built-in
-# catalog they are relative to the working directory.
+# catalog they are relative to the working directory. The `presets` of a built-in entry also apply
+# to a dataset of the same name in another catalog.
 
 datasets:
   demo:
@@ -31,6 +32,8 @@ datasets:
       download: It is the session-rec project's extract (https://github.com/rn5l/session-rec) of the IJCAI-15 data (https://tianchi.aliyun.com/dataset/42).
     clean: {recipe: literature, max_session_length: 40}
     split: {test: 100s}
+    presets:
+      paper: {train.batch_size: 300, model.dropout: 0.2}
 
   nowplaying:
     description: Listening events of Zangerle et al., cleaned and split as in the literature.
@@ -42,6 +45,8 @@ datasets:
       download: It is among the datasets of the session-rec project (https://github.com/rn5l/session-rec).
     clean: {recipe: literature, max_session_length: 30}
     split: {test: 60d}
+    presets:
+      paper: {model.dropout: 0.5}
 
   yoochoose:
     description: Clicks of the RecSys Challenge 2015. The last day is the test period.
@@ -81,7 +86,7 @@ tables:
       item: The raw item id
       time: UTC, in nanoseconds; null if the source has none
       order: The source's order of clicks inside a session, as a decimal; null if it has none
-      row: The event's place in its Parquet file, from 0
+      row: The event's position in its Parquet file, from 0
 
   rejects:
     grain: raw row that cannot be used
@@ -144,7 +149,7 @@ tables:
       target: The item_id clicked next
       pauses: As in prefixes; null for a training sample
       nodes: The prefix's distinct items, then those fewer than neighbors.hops edges from them
-      clicks: The prefix as places in nodes, from 0; each step is an edge of the session graph
+      clicks: The prefix as indices into nodes, from 0; each step is an edge of the session graph
       degrees: For each node, how many entries of adjacent are its own
       adjacent: For each node in turn, its item and the items next to it in the neighbour graph
 

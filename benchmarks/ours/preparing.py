@@ -7,10 +7,10 @@ from typing import Any
 from benchmarks.timing import timed
 from gsla4rec.pipeline import clean as cleaning
 from gsla4rec.pipeline import ingest as reading
+from gsla4rec.pipeline.ingest.sources import resolve_sources
 from gsla4rec.pipeline.prepare import prepare
 from gsla4rec.pipeline.runner.store import open_store
 from gsla4rec.settings import Settings
-from gsla4rec.settings.catalog import resolve_sources
 
 
 def clean(dataset: str, catalog: str, out: str, threads: int) -> dict[str, Any]:

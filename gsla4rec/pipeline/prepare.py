@@ -1,21 +1,18 @@
 """The whole pipeline: raw files → events → sessions and items → samples → manifest."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from gsla4rec.pipeline.clean import clean_sessions
 from gsla4rec.pipeline.ingest import read_events
+from gsla4rec.pipeline.ingest.sources import PathLike, resolve_sources
 from gsla4rec.pipeline.manifest import write_manifest
 from gsla4rec.pipeline.runner.store import open_store
 from gsla4rec.pipeline.samples import build_samples
 from gsla4rec.settings import Settings, flatten, is_training_key, source_overrides
-from gsla4rec.settings.catalog import resolve_sources
 from gsla4rec.settings.presets import preset_values
 from gsla4rec.tables.artifacts import Artifacts
-
-PathLike = str | os.PathLike[str]
 
 
 def prepare(
@@ -37,7 +34,7 @@ def prepare(
     """
     dataset = resolve_sources(sources, catalog)
     overrides = flatten(dataset.overrides) | flatten(settings or {}) | source_overrides(source_keys)
-    resolved = Settings().override(preset_values(preset, dataset.name), overrides)
+    resolved = Settings().override(preset_values(preset, dataset.name, dataset.presets), overrides)
 
     with open_store(out, threads, memory_limit, scratch, executor) as store:
         events = read_events(store, resolved.source, dataset.frames)
@@ -49,6 +46,7 @@ def prepare(
         provenance = {
             "dataset": dataset.name,
             "preset": preset,
+            "presets": dataset.presets,  # for a preset that is only given to `train`
             "training_overrides": {k: v for k, v in overrides.items() if is_training_key(k)},
         }
         write_manifest(store, provenance, resolved, events, cleaned, samples)

@@ -16,12 +16,12 @@ from gsla4rec.model.device import borrowed_torch, side_by_side
 from gsla4rec.model.ranking import Ranking
 from gsla4rec.pipeline.clean import ordered_sessions
 from gsla4rec.pipeline.ingest import read_events
+from gsla4rec.pipeline.ingest.sources import Dataset, resolve_sources
 from gsla4rec.pipeline.runner.store import open_store
 from gsla4rec.serving.recommender import RawId, Recommender, Sessions
 from gsla4rec.serving.tally import Tally
 from gsla4rec.serving.vocabulary import Vocabulary
 from gsla4rec.settings import Overrides, Settings, flatten, source_overrides
-from gsla4rec.settings.catalog import Dataset, resolve_sources
 from gsla4rec.settings.resources import Resources
 from gsla4rec.settings.source import Source
 from gsla4rec.storage.files import atomic

@@ -1,8 +1,9 @@
-"""Named groups of settings."""
+"""Named groups of settings. Their values for single datasets are in the catalog."""
 
 from typing import Any
 
 from gsla4rec.common.errors import InputError, suggest
+from gsla4rec.settings.catalog import PRESET_NAMES, PresetValues, built_in_catalog
 
 _PAPER = {
     "neighbors.rank_by": "overlap",
@@ -21,15 +22,16 @@ _PAPER = {
     "train.l2": 1e-5,
     "train.refit": False,
 }
-_PAPER_BY_DATASET: dict[str | None, dict[str, Any]] = {
-    "tmall": {"train.batch_size": 300, "model.dropout": 0.2},
-    "nowplaying": {"model.dropout": 0.5},
-}
 
 
-def preset_values(preset: str | None, dataset: str | None) -> dict[str, Any]:
+def preset_values(
+    preset: str | None, dataset: str | None, stated: PresetValues | None = None
+) -> dict[str, Any]:
+    """The preset, then the built-in catalog's values for `dataset`, then those of its own entry."""
     if preset is None:
         return {}
-    if preset != "paper":
-        raise InputError(f"There is no preset '{preset}'. {suggest(preset, ['paper'])}")
-    return _PAPER | _PAPER_BY_DATASET.get(dataset, {})
+    if preset not in PRESET_NAMES:
+        raise InputError(f"There is no preset '{preset}'. {suggest(preset, PRESET_NAMES)}")
+    catalog = built_in_catalog()
+    built_in = catalog.entry(dataset).presets if dataset in catalog.datasets else {}
+    return _PAPER | built_in.get(preset, {}) | (stated or {}).get(preset, {})

@@ -1,11 +1,16 @@
 """Reads the YAML files that users write."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import yaml
 
 from gsla4rec.common.errors import InputError
-from gsla4rec.storage.urls import Place
+
+
+class Readable(Protocol):
+    """A path or a URL."""
+
+    def read_bytes(self) -> bytes: ...
 
 
 class _Loader(yaml.CSafeLoader):
@@ -20,10 +25,10 @@ class _Loader(yaml.CSafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def read_yaml(place: Place, what: str) -> Any:
+def read_yaml(file: Readable, what: str) -> Any:
     """`what` names the file in an error."""
     try:
-        return yaml.load(place.read_bytes(), _Loader)
+        return yaml.load(file.read_bytes(), _Loader)
     except OSError as error:
         raise InputError(f"{what} cannot be read: {error.strerror or error}.") from None
     except (yaml.YAMLError, ValueError) as error:

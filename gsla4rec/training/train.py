@@ -122,7 +122,8 @@ def _resolve(artifacts: Artifacts, preset: str | None, given: dict[str, Any]) ->
         if not is_training_key(key) and settled.override({key: value}) != settled:
             raise InputError(f"{key} is settled by `gsla4rec prepare`. Give it there.")
     prepared = {name: manifest["settings"][name] for name in SAMPLE_SECTIONS}
-    layers = preset_values(preset, manifest["dataset"]), manifest["training_overrides"]
+    of_preset = preset_values(preset, manifest["dataset"], manifest.get("presets"))
+    layers = of_preset, manifest["training_overrides"]
     resolved = Settings().override(*layers, given, prepared)
     if preset != manifest["preset"]:
         log.warning(

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from gsla4rec.neighbors import search
 from gsla4rec.neighbors.history import History
 from gsla4rec.neighbors.search import walk
+from gsla4rec.pipeline.ingest.sources import resolve_sources
 from gsla4rec.settings import Settings
-from gsla4rec.settings.catalog import resolve_sources
 from gsla4rec.settings.samples import Neighbors
 from gsla4rec.tables.ragged import Ragged
 

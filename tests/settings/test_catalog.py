@@ -2,11 +2,13 @@ from pathlib import Path
 
 import pytest
 
+import gsla4rec
 from gsla4rec.common.errors import InputError
 from gsla4rec.pipeline.ingest import read_events
+from gsla4rec.pipeline.ingest.sources import known_datasets, resolve_sources
 from gsla4rec.pipeline.runner.store import open_store
 from gsla4rec.settings import Settings
-from gsla4rec.settings.catalog import Catalog, resolve_sources
+from gsla4rec.settings.presets import preset_values
 
 # Two clicks of session 1 in the layout of each public dataset's raw file.
 RAW = {
@@ -44,6 +46,24 @@ def test_the_local_catalog_is_laid_over_the_built_in_one():
     assert 55_000 < len(resolve_sources("demo").frames[0]) < 65_000
 
 
+def test_preset_values_go_by_the_name_and_the_own_entry_wins():
+    Path("data_catalog.yaml").write_text("datasets: {tmall: {presets: {paper: {model.dim: 8}}}}")
+    values = preset_values("paper", "tmall", resolve_sources("tmall").presets)
+    assert (values["train.batch_size"], values["model.dim"]) == (300, 8)
+    assert preset_values("paper", "shop")["train.batch_size"] == 150
+
+
+def test_preset_values_of_a_catalog_reach_a_later_training():
+    Path("data_catalog.yaml").write_text(
+        "datasets: {tmall: {synthetic: {sessions: 200, items: 30}, "
+        "presets: {paper: {model: {dim: 8}, train: {epochs: 1}}}}}"
+    )
+    gsla4rec.prepare("tmall", out="data")
+    Path("data_catalog.yaml").unlink()
+    model = gsla4rec.train("data", "run", preset="paper").record["settings"]["model"]
+    assert (model["dim"], model["dropout"]) == (8, 0.2)
+
+
 def test_a_file_wins_over_a_dataset_of_its_name_but_a_folder_does_not():
     Path("otto").touch()
     Path("tmall").mkdir()
@@ -60,6 +80,10 @@ def test_a_file_wins_over_a_dataset_of_its_name_but_a_folder_does_not():
         ("datasets: {shop: {split: {test: 0}, split: {valid: 0}}}", "'split' a second time"),
         ("datasets: {shop: clicks.csv}", "must hold `key: value` pairs"),
         ("datasets: {shop: {synthetic: {items: 0}}}", "synthetic.items"),
+        ("datasets: {shop: {presets: {papers: {}}}}", "Did you mean 'paper'"),
+        ("datasets: {shop: {presets: {paper: {model.dim: 0}}}}", "model.dim must be"),
+        ("datasets: {shop: {presets: {paper: {source.item: a}}}}", "sets source.item"),
+        ("datasets: {shop: {model.dim: 8, presets: {paper: {model.dim: 9}}}}", "sets model.dim"),
         ("datasets: {shops: {}}", "no file or dataset 'shop'. Did you mean 'shops'"),
         ("dataset: {}", "Did you mean 'datasets'"),
         ("datasets: {shop: [", "not valid YAML.*line"),
@@ -73,7 +97,7 @@ def test_a_faulty_catalog_is_explained(catalog, expected):
 
 def test_an_absent_catalog_is_named():
     with pytest.raises(InputError, match=r"gone\.yaml cannot be read"):
-        Catalog.load("gone.yaml")
+        known_datasets("gone.yaml")
 
 
 @pytest.mark.parametrize("name", RAW)

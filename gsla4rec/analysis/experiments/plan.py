@@ -11,8 +11,8 @@ from typing import Any
 
 from gsla4rec.common.errors import InputError, suggest
 from gsla4rec.common.progress import log
+from gsla4rec.pipeline.ingest.sources import known_datasets, list_sources, resolve_sources
 from gsla4rec.settings import Overrides, Settings, flatten
-from gsla4rec.settings.catalog import Catalog, list_sources, resolve_sources
 from gsla4rec.settings.presets import preset_values
 from gsla4rec.settings.yaml_files import read_yaml
 from gsla4rec.storage.urls import Place, locate
@@ -95,8 +95,8 @@ def read_plan(
             (preset, keys), swept = variants[variant], dict(zip(grid, values, strict=True))
             overrides = shared | keys | swept | seed
             with _located(f"{path}, variant '{variant}'" if variant else str(path)):
-                layers = preset_values(preset, dataset.name), dataset.overrides, overrides
-                resolved = Settings().override(*layers)
+                of_preset = preset_values(preset, dataset.name, dataset.presets)
+                resolved = Settings().override(of_preset, dataset.overrides, overrides)
                 if not (resolved.split.valid or resolved.source.valid):
                     raise InputError(
                         f"A sweep selects on validation, but {label} has split.valid=0. Raise it."
@@ -165,7 +165,7 @@ def _logs(
     sources = list_sources(sources)
     if not sources:
         return {str(name): (str(name),) for name in datasets} or {"log": ()}
-    names = Catalog.load(catalog).datasets
+    names = known_datasets(catalog)
     if any(isinstance(source, str) and source in names for source in sources):
         return {str(name): (name,) for name in sources}
     first = sources[0]

@@ -7,7 +7,7 @@ import pytest
 from gsla4rec.common.errors import InputError
 from gsla4rec.pipeline import buckets
 from gsla4rec.pipeline.clean import stages
-from gsla4rec.settings.catalog import resolve_sources
+from gsla4rec.pipeline.ingest.sources import resolve_sources
 
 EPOCH = 1_700_000_000
 

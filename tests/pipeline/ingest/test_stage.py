@@ -12,7 +12,8 @@ import pytest
 from gsla4rec.pipeline.ingest import convert
 from gsla4rec.pipeline.ingest.formats import text
 from gsla4rec.pipeline.ingest.schemas import EVENTS, REJECTS
-from gsla4rec.settings.catalog import resolve_sources, table_specs
+from gsla4rec.pipeline.ingest.sources import resolve_sources
+from gsla4rec.settings.catalog import table_specs
 
 SHARED = Path(__file__).parents[4] / "shared" / "data"
 
