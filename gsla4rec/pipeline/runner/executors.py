@@ -126,7 +126,7 @@ def _dask(name: str, resources: Resources, job: Path) -> Iterator[Pool]:
 
 def _leave(scratch: Path | None, job: str) -> None:
     """Runs on each worker, which outlives the job."""
-    from gsla4rec.pipeline.runner import held
+    from gsla4rec.pipeline.runner import worker_cache
 
-    held.release()
+    worker_cache.clear()
     clear_scratch(scratch, job)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from gsla4rec.pipeline.runner import held
+from gsla4rec.pipeline.runner import worker_cache
 from gsla4rec.pipeline.runner.receipts import Output
 from gsla4rec.pipeline.runner.store import Stage, Store, parts_of
 from gsla4rec.settings import Settings
@@ -33,7 +33,7 @@ def build_samples(
         try:
             outputs = store.run(stage, tasks, BYTES.get(stage, 0) * samples // max(len(tasks), 1))
         finally:
-            held.release()
+            worker_cache.clear()
         tables.setdefault(stage.name, []).extend(outputs)
         return outputs
 

@@ -8,8 +8,8 @@ from gsla4rec.neighbors.evidence import recent_past
 from gsla4rec.neighbors.history import History
 from gsla4rec.neighbors.search import build_search_index
 from gsla4rec.neighbors.shelf import Shelf
+from gsla4rec.pipeline.runner import worker_cache
 from gsla4rec.pipeline.runner.folder import key_of
-from gsla4rec.pipeline.runner.held import hold
 from gsla4rec.pipeline.runner.store import Workspace
 from gsla4rec.settings.samples import Evidence, Neighbors
 from gsla4rec.tables.artifacts import Part
@@ -43,4 +43,4 @@ def shared_history(workspace: Workspace, parts: Sequence[Part], n_items: int) ->
     folder = workspace.resources.scratch / f"history-{key}"
     sessions = [part.path for part in parts if part.table == "sessions"]
     arrays = {part.table: part.path for part in parts if part.table != "sessions"}
-    return hold(folder, lambda: History.read(sessions, n_items, Shelf(folder, arrays)))
+    return worker_cache.get(folder, lambda: History.read(sessions, n_items, Shelf(folder, arrays)))
