@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,6 +13,9 @@ from gsla4rec.storage.files import temporary_name
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
+
+SQL = Path(__file__).parents[1] / "sql"
+DECLARED_SQL = ContextVar[tuple[str, ...] | None]("DECLARED_SQL", default=None)  # by this task
 
 
 def connect(resources: Resources) -> "DuckDBPyConnection":
@@ -35,10 +39,18 @@ def connect(resources: Resources) -> "DuckDBPyConnection":
     return connection
 
 
-@cache
 def query(name: str) -> str:
-    """The text of `sql/<name>`."""
-    return (Path(__file__).parents[1] / "sql" / name).read_text("utf-8")
+    """The text of `sql/<name>`. Within a task, the stage must have declared it."""
+    if (declared := DECLARED_SQL.get()) is not None and name not in queries(declared):
+        raise LookupError(f"sql/{name} is not in its stage's key. Add its folder to `Stage.sql`.")
+    return queries((name,))[name]
+
+
+@cache
+def queries(names: tuple[str, ...]) -> dict[str, str]:
+    """The text of every query in these files or folders of `sql/`, by its path there."""
+    paths = [path for name in names for path in [*(SQL / name).rglob("*.sql")] or [SQL / name]]
+    return {path.relative_to(SQL).as_posix(): path.read_text("utf-8") for path in paths}
 
 
 @contextmanager

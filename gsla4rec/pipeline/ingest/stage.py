@@ -17,16 +17,19 @@ from gsla4rec.pipeline.runner.store import Stage, Store, parts_of
 from gsla4rec.settings.source import PATH_KEYS, Source
 from gsla4rec.tables.artifacts import Part
 
-_QUERIES = ("json_records", "json_structure", "patterned_times", "text_lists", "times")
 DIVIDE = Stage("portions", "gsla4rec.pipeline.ingest.convert:divide_input", version=1)
 CONVERT = Stage(
     "events",
     "gsla4rec.pipeline.ingest.convert:convert_input",
     version=6,
-    sql=tuple(f"ingest/{name}.sql" for name in _QUERIES),
+    sql=("ingest",),
 )
 NUMBER_SESSIONS = Stage(
-    "pauses", "gsla4rec.pipeline.ingest.gaps:number_sessions", version=1, interim=True
+    "pauses",
+    "gsla4rec.pipeline.ingest.gaps:number_sessions",
+    version=1,
+    sql=("buckets",),
+    interim=True,
 )
 NAME_SESSIONS = Stage("events", "gsla4rec.pipeline.ingest.gaps:name_sessions", version=3)
 NO_REJECTS = Stage("rejects", "gsla4rec.pipeline.ingest.schemas:write_no_rejects", version=1)

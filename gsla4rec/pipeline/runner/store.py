@@ -25,7 +25,7 @@ from gsla4rec.storage.files import temporary_name
 from gsla4rec.storage.scratch import job_scratch, joined_scratch
 from gsla4rec.storage.urls import Place, Url, local_only, locate
 from gsla4rec.tables.artifacts import TABLES, Part
-from gsla4rec.tables.database import query
+from gsla4rec.tables.database import DECLARED_SQL, queries
 
 Task = Mapping[str, Any]
 
@@ -40,7 +40,7 @@ class Stage:
     name: str
     function: str
     version: int
-    sql: tuple[str, ...] = ()  # files in sql/, whose text joins the key
+    sql: tuple[str, ...] = ()  # folders or files in sql/ that join the key. Reading others fails
     interim: bool = False  # only later tasks read its files, so they can go and be made again
 
 
@@ -111,7 +111,7 @@ class Store:
             # Imported here, since threads that import one package at once can see it half made.
             function = pkgutil.resolve_name(stage.function)
             work = [(tasks[folder], folder) for folder in missing]
-            made = self.map(partial(_run_task, function), work, stage.name)
+            made = self.map(partial(_run_task, function, stage.sql), work, stage.name)
             outputs.update(zip(missing, made, strict=True))
             self.whole.update(missing)
         self.used.update(outputs)
@@ -181,7 +181,7 @@ def _require_space(root: Place, stage: Stage, needed: int) -> None:
 
 
 def _key(stage: Stage, task: Task) -> str:
-    material = [stage.version, [query(name) for name in stage.sql], task]
+    material = [stage.version, queries(stage.sql), task]
     return key_of(json.dumps(material, default=_content, sort_keys=True))
 
 
@@ -219,7 +219,10 @@ def _result_or_fault(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _run_task(
-    function: Callable[..., Any], work: tuple[Task, Place], resources: Resources
+    function: Callable[..., Any],
+    sql: tuple[str, ...],
+    work: tuple[Task, Place],
+    resources: Resources,
 ) -> Output:
     import duckdb
 
@@ -233,7 +236,7 @@ def _run_task(
     workspace = Workspace(temporary_name(draft), resources)
     workspace.folder.mkdir(parents=True)
     try:
-        with fetched(task, scratch) as local:
+        with fetched(task, scratch) as local, DECLARED_SQL.set(sql):
             notes = function(workspace, **local)
         return commit(
             workspace.folder, workspace.claimed, folder, {"notes": notes or {}, "started": started}

@@ -3,9 +3,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from gsla4rec.common.errors import InputError
-from gsla4rec.pipeline.runner import store as store_module
 from gsla4rec.pipeline.runner.store import Stage, open_store
 from gsla4rec.settings.resources import Resources
+from gsla4rec.tables import database
 from gsla4rec.tables.database import connect
 
 ran = []
@@ -44,14 +44,35 @@ def test_only_tasks_that_are_not_stored_run_and_each_runs_once(run):
     assert [output.notes["double"] for output in outputs] == [4, 6, 6]
 
 
-def test_a_new_version_or_query_text_runs_again(run, monkeypatch):
+@pytest.fixture
+def sql(tmp_path, monkeypatch):
+    (folder := tmp_path / "sql" / "rules").mkdir(parents=True)
+    monkeypatch.setattr(database, "SQL", folder.parent)
+    yield folder
+    database.queries.cache_clear()
+
+
+def test_a_new_version_or_any_new_text_in_a_declared_folder_runs_again(run, sql):
     run(1)
     run(1, stage=Stage(NUMBERS.name, NUMBERS.function, version=2))
     assert ran == [1]
-    for text in ("SELECT 1", "SELECT 2"):
-        monkeypatch.setattr(store_module, "query", lambda _, text=text: text)
-        run(1, stage=Stage(NUMBERS.name, NUMBERS.function, version=1, sql=("a.sql",)))
+    for name, text in [("a.sql", "SELECT 1"), ("a.sql", "SELECT 2"), ("b.sql", "SELECT 3")]:
+        (sql / name).write_text(text)
+        database.queries.cache_clear()
+        run(1, stage=Stage(NUMBERS.name, NUMBERS.function, version=1, sql=("rules",)))
         assert ran == [1]
+
+
+def read_query(workspace, number):
+    return {"text": database.query("rules/a.sql")}
+
+
+def test_a_task_can_read_only_the_queries_in_its_key(run, sql):
+    (sql / "a.sql").write_text("SELECT 1")
+    with pytest.raises(LookupError, match=r"rules/a\.sql is not in its stage's key"):
+        run(1, stage=Stage("read", f"{__name__}:read_query", version=1))
+    [output] = run(1, stage=Stage("read", f"{__name__}:read_query", version=1, sql=("rules",)))
+    assert output.notes == {"text": "SELECT 1"}
 
 
 def test_a_failed_task_leaves_nothing_and_finished_ones_stay(run, tmp_path):
