@@ -1,1 +1,1 @@
-"""numba kernels: the index, exact search, graphs and evidence. Arrays in and out."""
+"""numba kernels: the index, exact search, graphs and evidence. Arrays in and out, no files."""

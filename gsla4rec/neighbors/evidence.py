@@ -1,7 +1,7 @@
 """What earlier sessions say about the next click: candidate items, each with its signals.
 
-A prefix matches the latest sessions that hold one of its latest items. A match is anchored at
-the latest prefix item that it shares, and votes for the clicks around that anchor.
+A prefix's *matches* are the latest sessions that contain one of its latest items. A match's
+*anchor* is its click on the latest prefix item that it shares. It votes for the clicks around that.
 """
 
 from collections.abc import Iterator
@@ -12,9 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from gsla4rec.neighbors import votes
-from gsla4rec.neighbors.history import History
-from gsla4rec.neighbors.shelf import Arrays
-from gsla4rec.neighbors.votes import Desk, Past
+from gsla4rec.neighbors.history import Arrays, History, invert, item_ranges
+from gsla4rec.neighbors.votes import Buffers, RecentIndex
 from gsla4rec.settings.samples import Evidence
 from gsla4rec.tables.ragged import Ragged, offsets_of
 from gsla4rec.tables.signals import SIGNALS
@@ -25,7 +24,7 @@ class Candidates(NamedTuple):
 
     sizes: np.ndarray  # how many rows each prefix has
     items: np.ndarray
-    neighbors: np.ndarray  # −1 where no session voted
+    neighbors: np.ndarray  # the most similar session that voted for the item, or −1
     signals: np.ndarray  # [len(SIGNALS), rows]
 
     def to_arrow(self) -> dict[str, pa.Array]:
@@ -38,9 +37,9 @@ class Candidates(NamedTuple):
 
 def gather_evidence(history: History, prefixes: Ragged, settings: Evidence) -> Candidates:
     quotas = np.ceil(np.multiply(votes.SHARES, settings.candidates)).astype(np.int64)
-    with _borrow_desk(history, settings) as desk:
+    with _buffers(history, settings) as buffers:
         counts, items, neighbors, signals = votes.gather(
-            recent_past(history, settings), desk, prefixes, settings.neighbors, quotas
+            recent_index(history, settings), buffers, prefixes, settings.neighbors, quotas
         )
     return Candidates(counts, items, neighbors, signals[:, : len(items)])
 
@@ -49,28 +48,31 @@ def voters(
     history: History, prefix: np.ndarray, settings: Evidence
 ) -> Iterator[tuple[int, float, np.ndarray]]:
     """A prefix's matches, best first: the session, its similarity, and the clicks it votes for."""
-    with _borrow_desk(history, settings) as desk:
-        n_own, count = votes.find_matches(recent_past(history, settings), desk, prefix)
-        votes.forget(desk, n_own)
-        for index in np.argsort(-desk.similarities[:count], kind="stable"):
-            session, anchor = desk.matches[index].item()[:2]
+    with _buffers(history, settings) as buffers:
+        n_own, count = votes.find_matches(recent_index(history, settings), buffers, prefix)
+        votes.clear(buffers, n_own)
+        for at in np.argsort(-buffers.similarities[:count], kind="stable"):
+            session, anchor = buffers.matches[at].item()[:2]
             first, _, last = votes.window(history.clicks.offsets, session, anchor)
-            yield session, float(desk.similarities[index]), history.clicks.values[first:last]
+            yield session, float(buffers.similarities[at]), history.clicks.values[first:last]
 
 
-def recent_past(history: History, settings: Evidence) -> Past:
-    def invert() -> Iterator[Arrays]:
+def recent_index(history: History, settings: Evidence) -> RecentIndex:
+    """An inverted index from each item to its latest `sessions_per_item` sessions."""
+
+    def build() -> Iterator[Arrays]:
         starts = offsets_of(history.frequencies.clip(max=settings.sessions_per_item))
         yield {"starts": starts}
         latest_first = np.arange(history.n_sessions - 1, -1, -1, dtype=np.int32)
-        for _, sessions, positions in history.postings(latest_first, starts):
+        for first_item, offsets in item_ranges(starts):
+            sessions, positions = invert(history.clicks, latest_first, first_item, offsets)
             yield {"sessions": sessions, "positions": positions}
 
-    latest = history.shelf.group(f"latest_{settings.sessions_per_item}", invert)
-    postings = Ragged(latest["starts"], latest["sessions"])
-    return Past(history.clicks, history.sizes, history.freshness, postings, latest["positions"])
+    latest = history.arrays(f"latest_{settings.sessions_per_item}", build)
+    postings, positions = Ragged(latest["starts"], latest["sessions"]), latest["positions"]
+    return RecentIndex(history.clicks, history.sizes, history.freshness, postings, positions)
 
 
-def _borrow_desk(history: History, settings: Evidence) -> AbstractContextManager[Desk]:
+def _buffers(history: History, settings: Evidence) -> AbstractContextManager[Buffers]:
     sizes = history.n_sessions, history.n_items, settings.sessions_per_item
-    return history.borrow(settings, lambda: Desk.of(*sizes))
+    return history.buffers(settings, lambda: Buffers.of(*sizes))

@@ -14,7 +14,7 @@ class Graphs(NamedTuple):
     """The graph columns of `shards`."""
 
     nodes: Ragged  # the prefix's distinct items, then the items fewer than `hops` edges from them
-    clicks: Ragged  # the prefix as a walk over `nodes`: each step is an edge of the session graph
+    clicks: Ragged  # the prefix as positions in `nodes`: each step is an edge of the session graph
     degrees: Ragged  # per node, how many entries of `adjacent` are its own
     adjacent: Ragged  # per node, itself and the items next to it in the prefix or a neighbour
 
@@ -23,21 +23,14 @@ class Graphs(NamedTuple):
 
 
 def build_graphs(history: History, prefixes: Ragged, neighbors: Ragged, hops: int) -> Graphs:
-    clicks, node_offsets, nodes, degrees, edge_offsets, adjacent = _build(
-        history.clicks, history.n_items, prefixes, neighbors, hops
-    )
-    return Graphs(
-        Ragged(node_offsets, nodes),
-        Ragged(prefixes.offsets, clicks),
-        Ragged(node_offsets, degrees),
-        Ragged(edge_offsets, adjacent),
-    )
+    return Graphs(*_build(history.clicks, history.n_items, prefixes, neighbors, hops))
 
 
 @kernel
 def _build(
     sessions: Ragged, n_items: int, prefixes: Ragged, neighbors: Ragged, hops: int
-) -> tuple[np.ndarray, ...]:
+) -> tuple[Ragged, ...]:
+    """Breadth-first search from each prefix's items, along its own and its neighbours' clicks."""
     clicks = np.empty(len(prefixes.values), np.int32)
     node_offsets, edge_offsets = np.zeros_like(prefixes.offsets), np.zeros_like(prefixes.offsets)
     nodes, degrees, adjacent = np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, np.int32)
@@ -45,9 +38,10 @@ def _build(
 
     # Nodes are numbered across samples, so a number left by an earlier sample is simply too low.
     node_of = np.full(n_items + 1, -1, np.int32)
-    listed_for = np.full(n_items + 1, -1, np.int32)
-    # The prefix and its neighbours end to end with 0 between, and a node's places in it as a chain.
-    walk, earlier, latest = np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, np.int32)
+    listed_for = np.full(n_items + 1, -1, np.int32)  # the last node that an item was adjacent to
+    # `path` is the prefix and its neighbours end to end, with 0 between. A node's positions in it
+    # are a linked list, which starts at `latest[node]` and follows `earlier`.
+    path, earlier, latest = np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, np.int32)
 
     for row in range(len(prefixes.offsets) - 1):
         start, end = prefixes.offsets[row], prefixes.offsets[row + 1]
@@ -60,17 +54,17 @@ def _build(
         for at in range(neighbors.offsets[row], neighbors.offsets[row + 1]):
             session = neighbors.values[at]
             length += sessions.offsets[session + 1] - sessions.offsets[session] + 1
-        if length > len(walk):
-            walk, earlier, latest = _grown(walk, length), _grown(walk, length), _grown(walk, length)
+        if length > len(path):
+            path, earlier, latest = _grown(path, length), _grown(path, length), _grown(path, length)
         if n_nodes + length > len(nodes):
             nodes, degrees = _grown(nodes, n_nodes + length), _grown(degrees, n_nodes + length)
         if n_edges + 3 * length > len(adjacent):
             adjacent = _grown(adjacent, n_edges + 3 * length)
 
-        walk[0] = 0
-        filled = _append(walk, 1, prefixes, row)
+        path[0] = 0
+        filled = _append(path, 1, prefixes, row)
         for at in range(neighbors.offsets[row], neighbors.offsets[row + 1]):
-            filled = _append(walk, filled, sessions, neighbors.values[at])
+            filled = _append(path, filled, sessions, neighbors.values[at])
 
         first = expanded = n_nodes
         for at in range(start, end):
@@ -85,7 +79,7 @@ def _build(
             for node in range(expanded, frontier):
                 latest[node - first] = 0
             for at in range(length):
-                node = node_of[walk[at]]
+                node = node_of[path[at]]
                 if node >= expanded:
                     earlier[at], latest[node - first] = latest[node - first], at
             for node in range(expanded, frontier):
@@ -95,40 +89,36 @@ def _build(
                 n_edges += 1
                 at = latest[node - first]
                 while at:
-                    for item in (walk[at - 1], walk[at + 1]):
+                    for item in (path[at - 1], path[at + 1]):
                         adjacent[n_edges] = item
                         n_edges += listed_for[item] != node
                         listed_for[item] = node
                     at = earlier[at]
                 degrees[node] = n_edges - own
-                for edge in range(own, n_edges if hop < hops else own):
+                for edge in range(own, n_edges if hop < hops else own):  # the next hop's nodes
                     if node_of[adjacent[edge]] < first:
                         node_of[adjacent[edge]], nodes[n_nodes] = n_nodes, adjacent[edge]
                         n_nodes += 1
             expanded = frontier
         node_offsets[row + 1], edge_offsets[row + 1] = n_nodes, n_edges
     return (
-        clicks,
-        node_offsets,
-        nodes[:n_nodes],
-        degrees[:n_nodes],
-        edge_offsets,
-        adjacent[:n_edges],
+        Ragged(node_offsets, nodes[:n_nodes]),
+        Ragged(prefixes.offsets, clicks),
+        Ragged(node_offsets, degrees[:n_nodes]),
+        Ragged(edge_offsets, adjacent[:n_edges]),
     )
 
 
 @inlined
-def _append(walk: np.ndarray, filled: int, source: Ragged, row: int) -> int:
+def _append(path: np.ndarray, filled: int, source: Ragged, row: int) -> int:
+    """Append a row of `source` and a 0 to `path`, and return its new length."""
     for at in range(source.offsets[row], source.offsets[row + 1]):
-        walk[filled] = source.values[at]
+        path[filled] = source.values[at]
         filled += 1
-    walk[filled] = 0
+    path[filled] = 0
     return filled + 1
 
 
 @kernel
 def _grown(array: np.ndarray, needed: int) -> np.ndarray:
-    larger = np.empty(2 * needed, array.dtype)
-    for at in range(len(array)):
-        larger[at] = array[at]
-    return larger
+    return np.concatenate((array, np.empty(2 * needed - len(array), array.dtype)))

@@ -1,50 +1,63 @@
-"""How kernels are compiled."""
+"""The decorators that compile kernels, and two CPU instructions that numba lacks."""
 
 import inspect
 import zlib
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic, is_jitted
 
 
-def kernel(function: Callable[..., Any]) -> Any:
-    """Compile without the GIL, so that a thread pool runs partitions side by side."""
-    # numba's cache misses a change in another file, so the name that it is cached under shows it.
-    steps = (step.py_func for step in function.__globals__.values() if is_jitted(step))
-    files = sorted({inspect.getfile(step) for step in steps} - {inspect.getfile(function)})
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
+    """Compile and cache a function that runs without the GIL, so that threads run it at once."""
+    # numba's cache misses a change to a callee in another file, and would run the old code after an
+    # upgrade. It files a kernel under its name, so those files' checksums go into the name.
+    callees = (value.py_func for value in function.__globals__.values() if is_jitted(value))
+    files = sorted(set(map(inspect.getfile, callees)) - {inspect.getfile(function)})
     function.__qualname__ += "".join(f"_{zlib.crc32(Path(f).read_bytes()):x}" for f in files)
-    compiled = numba.njit(function, nogil=True, error_model="numpy")
-    with suppress(RuntimeError):  # neither the install folder nor the user's cache is writable
-        compiled.enable_caching()
-    return compiled
+    options |= {"nogil": True, "error_model": "numpy"}
+    try:
+        return numba.njit(function, cache=True, **options)
+    except RuntimeError:  # neither the install folder nor the user's cache is writable
+        return numba.njit(function, **options)
 
 
-def uncounted_kernel(function: Callable[..., Any]) -> Any:
-    """A kernel that allocates nothing, so that handing arrays to a step counts no references."""
-    compiled = kernel(function)
-    compiled.targetoptions["_nrt"] = False
-    return compiled
+def borrowing_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel that allocates nothing, and so need not count references to its arrays.
+
+    `_nrt` is private to numba, which has no public way to drop those atomic counts. With them,
+    the search takes 2.5 (Globo) to 6 (Tmall) times as long.
+    """
+    return kernel(function, _nrt=False)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
-    """A step of a kernel, merged into its caller so that passing arrays costs nothing."""
+    """A helper that is compiled into each kernel that calls it."""
     return numba.njit(function, inline="always")
 
 
+@inlined
+def prefetch(array: np.ndarray, at: int) -> None:
+    """Start loading `array.flat[at]` into the CPU's cache. `at` may be out of bounds."""
+    _prefetch(np.int64(array.ctypes.data) + np.int64(at) * array.itemsize)
+
+
 @intrinsic
-def prefetch(_: Any, array: Any, at: Any) -> Any:
-    """Start loading `array[at]` into the cache. It changes no result, wherever `at` points."""
+def _prefetch(_: Any, address: Any) -> Any:
+    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> None:
+        pointer, flag = builder.inttoptr(arguments[0], ir.IntType(8).as_pointer()), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, flag, flag, flag])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [pointer.type], kind)
+        builder.call(hint, [pointer, flag(0), flag(3), flag(1)])  # to read, to keep, and data
 
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        data = context.make_array(array)(context, builder, arguments[0]).data
-        address, flag = builder.gep(data, [arguments[1]]), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
-        hint = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
-        builder.call(hint, [address, flag(0), flag(3), flag(1)])  # to read, to keep, and data
+    return numba.void(address), generate
 
-    return numba.void(array, at), generate
+
+@intrinsic
+def trailing_zeros(_: Any, word: Any) -> Any:
+    """The position of the lowest set bit."""
+    return word(word), lambda _, builder, __, args: builder.cttz(args[0], ir.IntType(1)(0))

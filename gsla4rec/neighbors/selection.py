@@ -1,46 +1,47 @@
-"""Picks the largest of many votes without sorting them."""
+"""Top-k selection of votes, without sorting them."""
 
 import numpy as np
 
-from gsla4rec.neighbors.jit import inlined, uncounted_kernel
+from gsla4rec.neighbors.jit import borrowing_kernel, inlined
 
-COARSE_BITS = 12  # the exponent and a little more: few values agree with the bar on so many
+FINE_BITS = 19  # below the exponent and 4 more bits, which few values share with the threshold
 
 
-@uncounted_kernel
+@borrowing_kernel
 def mark_largest(values: np.ndarray, count: int, marks: np.ndarray, scratch: np.ndarray) -> None:
     """Set the marks of the `count` largest positive float32 values. Ties go to the first.
 
-    Non-negative floats order as their bits do, so the least value to mark is built bit by bit,
-    each bit by a count that has no branch and runs in vector registers.
+    Non-negative floats order as their bits do, so the threshold is found bit by bit, each by a
+    vectorised count. All values settle its high bits, and those that share these settle the rest.
     """
     bits = values.view(np.int32)
-    bar = _raise_bar(bits, count, np.int32(0), 31, 31 - COARSE_BITS)
-    beyond, n_near = np.int32(bar + (1 << 31 - COARSE_BITS)), 0
+    threshold = _raise_threshold(bits, count, np.int32(0), 31, FINE_BITS)
+    lowest, beyond, n_near = np.int32(max(threshold, 1)), np.int32(threshold + (1 << FINE_BITS)), 0
     for at in range(len(bits)):
         marks[at] |= bits[at] >= beyond
     count -= _count_from(bits, beyond)
-    lowest = np.int32(max(bar, 1))
     for at in range(len(bits)):
         scratch[n_near] = at
         n_near += (lowest <= bits[at]) & (bits[at] < beyond)
-    places, near = scratch[:n_near], scratch[n_near : 2 * n_near]
+    positions, near = scratch[:n_near], scratch[n_near : 2 * n_near]
     for at in range(n_near):
-        near[at] = bits[places[at]]
-    bar = _raise_bar(near, count, bar, 31 - COARSE_BITS, 0) if n_near > count else bar
-    ties = count - _count_from(near, np.int32(bar + 1))
+        near[at] = bits[positions[at]]
+    if n_near > count:
+        threshold = _raise_threshold(near, count, threshold, FINE_BITS, 0)
+    ties = count - _count_from(near, np.int32(threshold + 1))
     for at in range(n_near):
-        ties -= near[at] == bar
-        marks[places[at]] |= (near[at] > bar) | ((near[at] == bar) & (ties >= 0))
+        ties -= near[at] == threshold
+        marks[positions[at]] |= (near[at] > threshold) | ((near[at] == threshold) & (ties >= 0))
 
 
 @inlined
-def _raise_bar(bits: np.ndarray, count: int, bar: np.int32, above: int, lowest: int) -> np.int32:
-    """Set each bit of `bar` below place `above` that leaves `count` values at or over it."""
-    for place in range(above - 1, lowest - 1, -1):
-        trial = np.int32(bar | 1 << place)
-        bar = trial if _count_from(bits, trial) >= count else bar
-    return bar
+def _raise_threshold(bits: np.ndarray, count: int, start: np.int32, top: int, end: int) -> np.int32:
+    """Set each bit from `top` − 1 down to `end` that leaves `count` values at or over it."""
+    threshold = start
+    for bit in range(top - 1, end - 1, -1):
+        trial = np.int32(threshold | 1 << bit)
+        threshold = trial if _count_from(bits, trial) >= count else threshold
+    return threshold
 
 
 @inlined

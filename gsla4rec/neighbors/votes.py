@@ -1,15 +1,16 @@
 """The kernel behind `evidence`: a prefix's matches, their votes, and the candidates.
 
-Most items that get a vote are no candidates. So one pass over the matches' clicks works out just
-the signals that nominate, and a second, over the candidates' clicks, the rest. Neither branches on
-a click, because such branches cannot be predicted. Indexes are unsigned to spare a check for sign.
+Most items that get a vote are no candidates. So one pass over the matches' clicks sums just the
+signals that select candidates, and a second, over the candidates' clicks, the rest. Neither
+branches on a click, because such branches cannot be predicted: they multiply by 0 or 1 instead.
+Indexes are unsigned to spare numba's check for negative ones.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from gsla4rec.neighbors.jit import inlined, kernel, prefetch, uncounted_kernel
+from gsla4rec.neighbors.jit import borrowing_kernel, inlined, kernel, prefetch
 from gsla4rec.neighbors.selection import mark_largest
 from gsla4rec.tables.ragged import Ragged
 from gsla4rec.tables.signals import SIGNALS, Signals
@@ -18,25 +19,26 @@ S = Signals()
 N_SIGNALS = len(SIGNALS)
 PREFIX_ITEMS = 40  # distinct items, from the end, that match and are candidates themselves
 RECENCY_DECAY = 0.7  # the nth click from the end weighs n to the minus this
-REACH = 40  # clicks on either side of an anchor; it bounds the cost of a robot's session
-RULE_REACH = 10
-# The signals that nominate candidates, and each one's share of `evidence.candidates`.
-NOMINATING = (S.votes, S.rare_votes, S.votes_after, S.rules, S.fresh_votes)
+WINDOW = 40  # clicks on either side of an anchor; it bounds the cost of a robot's session
+RULE_WINDOW = 10
+# The signals that select candidates, and each one's share of `evidence.candidates`.
+SELECTING = (S.votes, S.rare_votes, S.votes_after, S.rules, S.fresh_votes)
 SHARES = (0.5, 0.5, 0.3, 0.25, 0.25)
 
-NOT_YET = 2 * REACH + 1  # the clicks since an item that has not come
-NEARNESS = (1 / np.arange(2 * NOT_YET).clip(min=1)).astype(np.float32)
-NEARNESS[NOT_YET:] = 0
-RULE_NEARNESS = NEARNESS * (np.arange(2 * NOT_YET) <= RULE_REACH)
+# A click's weight by its distance after the anchor's item. Before that item, distances start at:
+FAR = 2 * WINDOW + 1
+NEARNESS = (1 / np.arange(2 * FAR).clip(min=1)).astype(np.float32)
+NEARNESS[FAR:] = 0
+RULE_NEARNESS = NEARNESS * (np.arange(2 * FAR) <= RULE_WINDOW)
 
 MATCH = np.dtype(
     [
         ("session", np.int32),
-        ("anchor", np.int32),  # its place in the session, and later among the desk's `slots`
+        ("anchor", np.int32),  # its position in the session, and after `_vote`, in `Buffers.slots`
         ("recency", np.int32),  # of the anchor's item in the prefix: 0 for the last
         ("overlap", np.int32),
-        ("weight", np.float32),
-        ("rarity", np.float32),
+        ("weight", np.float32),  # of the shared items
+        ("rarity", np.float32),  # the same, each over its number of postings
         ("jaccard", np.float32),  # squared
         ("recent", np.float32),  # its similarity, decayed
         ("freshness", np.float32),
@@ -44,39 +46,40 @@ MATCH = np.dtype(
 )
 
 
-class Past(NamedTuple):
-    clicks: Ragged
+class RecentIndex(NamedTuple):
+    clicks: Ragged  # this and the next two are the history's
     sizes: np.ndarray
     freshness: np.ndarray
     postings: Ragged  # each item's latest sessions, latest first
     positions: np.ndarray  # of the item's last click in each
 
 
-class Desk(NamedTuple):
+class Buffers(NamedTuple):
     """Working arrays, reused from prefix to prefix.
 
-    Each item that gets a vote has a slot; the prefix's own take the first, latest first.
+    Each item that gets a vote has a *slot*, a dense number that keeps its sums in the CPU's cache.
+    The prefix's own items take the first slots, latest first.
     """
 
-    match_of: np.ndarray  # by session; believed only where `matches` points back
+    match_of: np.ndarray  # by session. Never cleared: it is valid where `matches` points back
     matches: np.ndarray
-    similarities: np.ndarray  # by match
+    similarities: np.ndarray  # by match, as is the next
     is_neighbor: np.ndarray
     slot_of: np.ndarray  # by item: its slot plus 1, or 0
     items: np.ndarray  # by slot, as are the next five
     weights: np.ndarray  # 0 past the prefix's own
     last_voter: np.ndarray
-    nominations: np.ndarray  # [len(NOMINATING), slot]; 0 between prefixes
-    chosen: np.ndarray
-    row_of: np.ndarray
-    slots: np.ndarray  # of the matches' clicks, with a slot that no item has between matches
+    sums: np.ndarray  # [len(SELECTING), slot]; 0 between prefixes
+    is_candidate: np.ndarray
+    row_of: np.ndarray  # among the prefix's candidates
+    slots: np.ndarray  # of the matches' clicks, with an unused slot as a separator between matches
     voters: np.ndarray  # beside `slots`: twice the match, plus 1 at the item's first click in it
     scratch: np.ndarray
 
     @classmethod
-    def of(cls, n_sessions: int, n_items: int, sessions_per_item: int) -> Desk:
+    def of(cls, n_sessions: int, n_items: int, sessions_per_item: int) -> Buffers:
         matches = min(PREFIX_ITEMS * sessions_per_item, n_sessions)
-        clicks = matches * (2 * REACH + 2) + 2
+        clicks = matches * (2 * WINDOW + 2) + 2
         slots = min(n_items, clicks + PREFIX_ITEMS) + 1
         return cls(
             match_of=np.empty(n_sessions, np.int32),
@@ -87,8 +90,8 @@ class Desk(NamedTuple):
             items=np.empty(slots, np.uint32),
             weights=np.empty(PREFIX_ITEMS + 1, np.float32),
             last_voter=np.empty(slots, np.int32),
-            nominations=np.zeros((len(NOMINATING), slots), np.float32),
-            chosen=np.zeros(slots, np.bool_),
+            sums=np.zeros((len(SELECTING), slots), np.float32),
+            is_candidate=np.zeros(slots, np.bool_),
             row_of=np.empty(slots, np.uint32),
             slots=np.empty(clicks, np.uint32),
             voters=np.empty(clicks, np.uint32),
@@ -98,31 +101,31 @@ class Desk(NamedTuple):
 
 @kernel
 def gather(
-    past: Past, desk: Desk, prefixes: Ragged, n_neighbors: int, quotas: np.ndarray
+    index: RecentIndex, work: Buffers, prefixes: Ragged, n_neighbors: int, quotas: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Candidates per prefix, and each candidate's item, best voter (or −1) and signals."""
     counts, most = np.zeros(len(prefixes.offsets) - 1, np.int64), PREFIX_ITEMS + quotas.sum()
-    items, best_voters = np.empty((2, len(counts) * most), np.int32)
-    signals = np.empty((N_SIGNALS, len(items)), np.int32)
-    tally = np.empty((most, N_SIGNALS), np.float32)
-    bits, starts, written = tally.view(np.int32), np.empty_like(counts), 0
-    for row, twin in enumerate(_earlier_twins(prefixes)):
+    columns = np.empty((N_SIGNALS + 2, len(counts) * most), np.int32)
+    signals, items, best_voters = columns[:N_SIGNALS], columns[-2], columns[-1]
+    table = np.empty((most, N_SIGNALS), np.float32)  # the signals of one prefix's candidates
+    bits, starts, written = table.view(np.int32), np.empty_like(counts), 0
+    for row, original in enumerate(_earlier_duplicates(prefixes)):
         starts[row] = written
-        if twin < row:
-            counts[row] = counts[twin]
-            for column in (items, best_voters):
-                _copy(column, starts[twin], written, counts[row])
-            for signal in range(N_SIGNALS):
-                _copy(signals[signal], starts[twin], written, counts[row])
-            written += counts[row]
+        if original < row:
+            count = counts[row] = counts[original]
+            for column in columns:
+                source, copy = column[starts[original] :], column[written:]
+                for at in range(count):
+                    copy[at] = source[at]
+            written += count
             continue
         prefix = prefixes.values[prefixes.offsets[row] : prefixes.offsets[row + 1]]
-        n_own, n_matches = find_matches(past, desk, prefix)
-        n_slots, n_clicks = _vote(past, desk, n_own, n_matches, n_neighbors)
-        count = counts[row] = _nominate(desk, n_own, n_slots, quotas, items[written:], tally)
-        second_last = len(desk.items) + 1 if len(prefix) == 1 else int(prefix[-2] != prefix[-1])
-        _describe(desk, n_clicks, second_last, tally, best_voters[written : written + count])
-        forget(desk, n_slots)
+        n_own, n_matches = find_matches(index, work, prefix)
+        n_slots, n_clicks = _vote(index, work, n_own, n_matches, n_neighbors)
+        count = counts[row] = _select(work, n_own, n_slots, quotas, items[written:], table)
+        second_last = len(work.items) + 1 if len(prefix) == 1 else int(prefix[-2] != prefix[-1])
+        _other_signals(work, n_clicks, second_last, table, best_voters[written : written + count])
+        clear(work, n_slots)
         for signal in range(N_SIGNALS):
             rounded = signals[signal, written : written + count]
             for at in range(count):  # to 8 significant bits, which halves the table on disk
@@ -132,11 +135,11 @@ def gather(
 
 
 @kernel
-def _earlier_twins(prefixes: Ragged) -> np.ndarray:
-    """For each prefix, an earlier row that is the same, or its own. In the news most have one."""
-    twins = np.arange(len(prefixes.offsets) - 1)
-    latest = np.zeros(4 * len(twins) + 1, np.int64)  # by hash; a collision only costs a twin
-    for row in range(len(twins)):
+def _earlier_duplicates(prefixes: Ragged) -> np.ndarray:
+    """For each prefix, an earlier row that is the same, or its own. In news logs most have one."""
+    originals = np.arange(len(prefixes.offsets) - 1)
+    latest = np.zeros(4 * len(originals) + 1, np.int64)  # by hash; a collision only costs time
+    for row in range(len(originals)):
         prefix, digest = prefixes.values[prefixes.offsets[row] : prefixes.offsets[row + 1]], 0
         for item in prefix:
             digest = (digest * 1_000_003 + item) % len(latest)
@@ -145,137 +148,134 @@ def _earlier_twins(prefixes: Ragged) -> np.ndarray:
         is_same = prefixes.offsets[earlier + 1] - start == len(prefix)
         for at in range(len(prefix) * is_same):
             is_same &= prefixes.values[start + at] == prefix[at]
-        twins[row] = earlier if is_same else row
-    return twins
+        originals[row] = earlier if is_same else row
+    return originals
 
 
-@inlined
-def _copy(column: np.ndarray, source: int, target: int, count: int) -> None:
-    for at in range(count):
-        column[target + at] = column[source + at]
+@borrowing_kernel
+def find_matches(index: RecentIndex, work: Buffers, prefix: np.ndarray) -> tuple[int, int]:
+    """Give slots to the prefix's latest distinct items and fill `matches`. Return both counts.
 
-
-@uncounted_kernel
-def find_matches(past: Past, desk: Desk, prefix: np.ndarray) -> tuple[int, int]:
-    """Seat the prefix's latest distinct items and fill `matches`. Return how many of each.
-
-    Similarity is the shared items' part of the prefix's weight, over √size.
+    Similarity is the shared items' part of the prefix's weight, over √(the match's size).
     """
     n_own = count = 0
-    desk.weights[:], total_weight = 0, np.float32(0)
+    work.weights[:], total_weight = 0, np.float32(0)
     for back in range(1, len(prefix) + 1):
-        if n_own < PREFIX_ITEMS and not desk.slot_of[prefix[-back]]:
-            desk.items[n_own], desk.last_voter[n_own] = prefix[-back], -1
-            desk.weights[n_own] = back**-RECENCY_DECAY
-            desk.slot_of[prefix[-back]] = n_own = n_own + 1
+        if n_own < PREFIX_ITEMS and not work.slot_of[prefix[-back]]:
+            work.items[n_own], work.last_voter[n_own] = prefix[-back], -1
+            work.weights[n_own] = back**-RECENCY_DECAY
+            work.slot_of[prefix[-back]] = n_own = n_own + 1
     for recency in range(n_own):
-        item, weight = desk.items[recency], desk.weights[recency]
-        first, last = past.postings.offsets[item], past.postings.offsets[item + 1]
+        item, weight = work.items[recency], work.weights[recency]
+        first, last = index.postings.offsets[item], index.postings.offsets[item + 1]
         total_weight += weight
         for at in range(first, last):
-            session = past.postings.values[at]
-            prefetch(desk.match_of, past.postings.values[min(at + 16, last - 1)])
-            index = desk.match_of[session]
-            if not 0 <= index < count or desk.matches[index].session != session:
-                index = desk.match_of[session] = count
+            session = index.postings.values[at]
+            prefetch(work.match_of, index.postings.values[min(at + 16, last - 1)])
+            number = work.match_of[session]
+            if not 0 <= number < count or work.matches[number].session != session:
+                number = work.match_of[session] = count
                 count += 1
-                match = desk.matches[index]
-                match.session, match.anchor, match.recency = session, past.positions[at], recency
+                match = work.matches[number]
+                match.session, match.anchor, match.recency = session, index.positions[at], recency
                 match.overlap, match.weight, match.rarity = 0, 0, 0
-            match = desk.matches[index]
+            match = work.matches[number]
             match.overlap += 1
             match.weight += weight
             match.rarity += weight / (last - first + 2)
-    for index in range(count):
-        match = desk.matches[index]
-        size = past.sizes[match.session]
-        desk.similarities[index] = match.weight / (total_weight * np.sqrt(np.float32(size)))
+    for number in range(count):
+        match = work.matches[number]
+        size = index.sizes[match.session]
+        work.similarities[number] = match.weight / (total_weight * np.sqrt(np.float32(size)))
         match.rarity /= np.sqrt(np.float32(size))
         match.jaccard = np.float32(match.overlap / (n_own + size - match.overlap)) ** 2
-        prefetch(past.clicks.offsets, match.session)
+        prefetch(index.clicks.offsets, match.session)
     return n_own, count
 
 
-@uncounted_kernel
-def _vote(past: Past, desk: Desk, n_own: int, n_matches: int, n_neighbors: int) -> tuple[int, int]:
-    """Fill `nominations`, `slots` and `voters`. Return how many slots and clicks there are."""
-    desk.is_neighbor[:n_matches] = False
-    mark_largest(desk.similarities[:n_matches], n_neighbors, desk.is_neighbor, desk.scratch)
-    votes, rare_votes, votes_after = desk.nominations[0], desk.nominations[1], desk.nominations[2]
-    rules, fresh_votes = desk.nominations[3], desk.nominations[4]
-    n_slots, n_clicks, between = np.uint32(n_own), np.uint32(1), len(desk.items) - 1
-    desk.slots[0] = between
-    for index in range(n_matches):
-        ahead = desk.matches[min(index + 6, n_matches - 1)].session
-        prefetch(past.clicks.values, past.clicks.offsets[ahead])
-        prefetch(past.freshness, ahead * past.freshness.shape[1])
-        match, similarity = desk.matches[index], desk.similarities[index]
-        vote, rarity = similarity * desk.is_neighbor[index], match.rarity
-        fresh, on_last = (
-            similarity * past.freshness[match.session, 0],
-            np.float32(not match.recency),
-        )
-        match.recent = similarity * past.freshness[match.session, 1]
-        match.freshness = past.freshness[match.session, 2]
-        first, anchor, last = window(past.clicks.offsets, match.session, match.anchor)
+@borrowing_kernel
+def _vote(index: RecentIndex, work: Buffers, n_own: int, count: int, top: int) -> tuple[int, int]:
+    """Fill `sums`, `slots` and `voters` from `count` matches, of which the `top` are neighbours.
+
+    Return how many slots and clicks there are.
+    """
+    work.is_neighbor[:count] = False
+    mark_largest(work.similarities[:count], top, work.is_neighbor, work.scratch)
+    votes, rare_votes, votes_after = work.sums[0], work.sums[1], work.sums[2]
+    rules, fresh_votes = work.sums[3], work.sums[4]
+    n_slots, n_clicks, separator = np.uint32(n_own), np.uint32(1), len(work.items) - 1
+    work.slots[0] = separator
+    for number in range(count):
+        ahead = work.matches[min(number + 6, count - 1)].session
+        prefetch(index.clicks.values, index.clicks.offsets[ahead])
+        prefetch(index.freshness, ahead * index.freshness.shape[1])
+        match, similarity = work.matches[number], work.similarities[number]
+        vote, rarity = similarity * work.is_neighbor[number], match.rarity
+        fresh = similarity * index.freshness[match.session, 0]
+        match.recent = similarity * index.freshness[match.session, 1]
+        match.freshness = index.freshness[match.session, 2]
+        first, anchor, last = window(index.clicks.offsets, match.session, match.anchor)
         match.anchor = n_clicks + anchor - first
-        since, recency = np.uint32(NOT_YET), match.recency  # clicks since the anchor's item
-        for click in past.clicks.values[first:last]:
+        distance, recency, on_last = np.uint32(FAR), match.recency, np.float32(not match.recency)
+        for click in index.clicks.values[first:last]:
             item = np.uint32(click)
-            slot = min(np.uint32(desk.slot_of[item] - np.uint32(1)), n_slots)
-            desk.items[n_slots], desk.last_voter[n_slots] = item, -1
-            desk.slot_of[item] = slot + np.uint32(1)
+            # For a new item 0 − 1 wraps round, so it takes the next free slot.
+            slot = min(np.uint32(work.slot_of[item] - np.uint32(1)), n_slots)
+            work.items[n_slots], work.last_voter[n_slots] = item, -1
+            work.slot_of[item] = slot + np.uint32(1)
             n_slots = np.uint32(n_slots + (slot == n_slots))
-            is_first = desk.last_voter[slot] != index
-            desk.last_voter[slot], once = index, np.float32(is_first)
+            is_first = work.last_voter[slot] != number
+            work.last_voter[slot], once = number, np.float32(is_first)
             votes[slot] += vote * once
             rare_votes[slot] += rarity * once
             fresh_votes[slot] += fresh * once
-            votes_after[slot] += similarity * NEARNESS[since]
-            rules[slot] += on_last * RULE_NEARNESS[since]
-            since = np.uint32(since * (slot != recency) + np.uint32(1))
-            desk.slots[n_clicks], desk.voters[n_clicks] = slot, 2 * index + is_first
+            votes_after[slot] += similarity * NEARNESS[distance]
+            rules[slot] += on_last * RULE_NEARNESS[distance]
+            distance = np.uint32(distance * (slot != recency) + np.uint32(1))
+            work.slots[n_clicks], work.voters[n_clicks] = slot, 2 * number + is_first
             n_clicks = np.uint32(n_clicks + 1)
-        desk.slots[n_clicks] = between
+        work.slots[n_clicks] = separator
         n_clicks = np.uint32(n_clicks + 1)
     return int(n_slots), int(n_clicks)
 
 
-@uncounted_kernel
-def _nominate(
-    desk: Desk, n_own: int, n_slots: int, quotas: np.ndarray, items: np.ndarray, tally: np.ndarray
+@borrowing_kernel
+def _select(
+    work: Buffers, n_own: int, n_slots: int, quotas: np.ndarray, out: np.ndarray, table: np.ndarray
 ) -> int:
-    """Give a row of `items` and `tally` to the prefix's items, and to the best by each signal."""
-    desk.chosen[:n_own] = True
-    for at in range(len(NOMINATING)):
-        others = desk.nominations[at, n_own:n_slots]
-        mark_largest(others, quotas[at], desk.chosen[n_own:], desk.scratch)
+    """Write the candidates to `out` and start their rows of `table`. Return how many there are.
+
+    They are the prefix's items, and the best by each selecting signal.
+    """
+    work.is_candidate[:n_own] = True
+    for at, quota in enumerate(quotas):
+        mark_largest(work.sums[at, n_own:n_slots], quota, work.is_candidate[n_own:], work.scratch)
     count = 0
     for slot in range(n_slots):
-        desk.scratch[count] = slot
-        count += desk.chosen[slot]
-    tally[:count] = 0
-    for row, slot in enumerate(desk.scratch[:count]):
-        desk.row_of[slot], items[row] = row, desk.items[slot]
-        for at in range(len(NOMINATING)):
-            tally[row, NOMINATING[at]] = desk.nominations[at, slot]
+        work.scratch[count] = slot
+        count += work.is_candidate[slot]
+    table[:count] = 0
+    for row, slot in enumerate(work.scratch[:count]):
+        work.row_of[slot], out[row] = row, work.items[slot]
+        for at in range(len(SELECTING)):
+            table[row, SELECTING[at]] = work.sums[at, slot]
     return count
 
 
-@uncounted_kernel
-def _describe(
-    desk: Desk, n_clicks: int, second_last: int, tally: np.ndarray, best_voters: np.ndarray
+@borrowing_kernel
+def _other_signals(
+    work: Buffers, n_clicks: int, second_last: int, table: np.ndarray, best_voters: np.ndarray
 ) -> None:
-    """Add the signals that do not nominate. `second_last` is the slot of that click."""
-    best_voters[:], n_picked, picked = -1, np.uint32(0), desk.scratch.view(np.uint32)
-    for at in range(n_clicks):
+    """Complete `table`. `second_last` is the slot of the prefix's second last click."""
+    best_voters[:], n_picked, picked = -1, np.uint32(0), work.scratch.view(np.uint32)
+    for at in range(n_clicks):  # keep the clicks on candidates
         picked[n_picked] = at
-        n_picked = np.uint32(n_picked + desk.chosen[desk.slots[at]])
+        n_picked = np.uint32(n_picked + work.is_candidate[work.slots[at]])
     one, most = np.uint32(1), np.uint32(PREFIX_ITEMS)
     for at in picked[:n_picked]:
-        row, index = desk.row_of[desk.slots[at]], desk.voters[at] >> one
-        match, similarity = desk.matches[index], desk.similarities[index]
-        once, signals = np.float32(desk.voters[at] & one), tally[row]
+        row, number = work.row_of[work.slots[at]], work.voters[at] >> one
+        match, similarity = work.matches[number], work.similarities[number]
+        once, signals = np.float32(work.voters[at] & one), table[row]
         signals[S.jaccard_votes] += match.jaccard * once
         signals[S.recent_votes] += match.recent * once
         signals[S.together] += np.float32(not match.recency) * once
@@ -285,30 +285,27 @@ def _describe(
         signals[S.similarity] = max(signals[S.similarity], similarity)
         distance = match.anchor - np.int32(at)
         signals[S.votes_before] += similarity * (distance > 0) / np.float32(max(distance, 1))
-        previous, following = desk.slots[at - one], desk.slots[at + one]
-        signals[S.followed_any] += desk.weights[min(previous, most)]
-        signals[S.preceded_any] += desk.weights[min(following, most)]
-        signals[S.followed] += np.float32(previous == 0)
+        previous, following = work.slots[at - one], work.slots[at + one]
+        signals[S.followed_any] += work.weights[min(previous, most)]
+        signals[S.preceded_any] += work.weights[min(following, most)]
+        signals[S.followed] += np.float32(previous == 0)  # slot 0 is the prefix's last item
         signals[S.preceded] += np.float32(following == 0)
-        earlier = desk.slots[max(at, np.uint32(2)) - np.uint32(2)]
+        earlier = work.slots[max(at, np.uint32(2)) - np.uint32(2)]
         signals[S.continued] += np.float32((previous == 0) & (earlier == second_last))
 
 
-@uncounted_kernel
-def forget(desk: Desk, n_slots: int) -> None:
-    for item in desk.items[:n_slots]:
-        desk.slot_of[item] = 0
-    desk.chosen[:n_slots] = False
-    for at in range(len(NOMINATING)):
-        desk.nominations[at, :n_slots] = 0
+@borrowing_kernel
+def clear(work: Buffers, n_slots: int) -> None:
+    """Reset the buffers for the next prefix."""
+    for item in work.items[:n_slots]:
+        work.slot_of[item] = 0
+    work.is_candidate[:n_slots] = False
+    for at in range(len(SELECTING)):
+        work.sums[at, :n_slots] = 0
 
 
 @inlined
 def window(offsets: np.ndarray, session: int, position: int) -> tuple[int, int, int]:
     """Where the clicks that a match votes for begin, its anchor, and where they end."""
-    anchor = offsets[session] + position
-    return (
-        max(offsets[session], anchor - REACH),
-        anchor,
-        min(offsets[session + 1], anchor + REACH + 1),
-    )
+    start, anchor, end = offsets[session], offsets[session] + position, offsets[session + 1]
+    return max(start, anchor - WINDOW), anchor, min(end, anchor + WINDOW + 1)

@@ -22,8 +22,8 @@ from gsla4rec.model.queries import Queries
 from gsla4rec.model.ranking import Barred, Ranking, pair_keys
 from gsla4rec.neighbors.evidence import gather_evidence
 from gsla4rec.neighbors.graphs import build_graphs
-from gsla4rec.neighbors.history import History
 from gsla4rec.neighbors.search import search_neighbors
+from gsla4rec.pipeline.samples.indexing import run_history
 from gsla4rec.serving.vocabulary import Vocabulary
 from gsla4rec.tables.ragged import Ragged, offsets_of
 from gsla4rec.tables.signals import POPULARITY
@@ -56,7 +56,7 @@ class Recommender:
     def __init__(self, run: Run, device: torch.device) -> None:
         self.run, self.settings, self.ranker = run, run.settings, run.ranker(device)
         self.vocabulary = Vocabulary(pq.ParquetFile(run.files("items")[0]).read(["item"])["item"])
-        self.history = History.of_run(run.files, len(self.vocabulary))
+        self.history = run_history(run.files, len(self.vocabulary))
 
     @classmethod
     def load(cls, run: Run | str | os.PathLike[str], device: str = "cpu") -> Self:

@@ -35,7 +35,7 @@ def observe(folder):
 
 
 def make(folder):
-    both_indexes = mock.patch.multiple(search, WORTHWHILE_WALK=0, MOST_ENTRIES=2)
+    both_indexes = mock.patch.multiple(search, PAIRS_FROM=0, MOST_ENTRIES=2)
     with tempfile.TemporaryDirectory() as scratch, both_indexes:
         data = gsla4rec.prepare(synthetic_clicks(1200, 40), out=scratch, settings=SETTINGS)
         run = gsla4rec.train(data, data.root / "run")

@@ -22,13 +22,13 @@ def gathered(sessions, prefixes, **keys):
 
 
 def brute_force(sessions, prefix, per_item):
-    """Every signal from its definition, for sessions short enough that no reach cuts them."""
+    """Every signal from its definition, for sessions short enough that no window cuts them."""
     weights = {item: (len(prefix) - at) ** -0.7 for at, item in enumerate(prefix)}
-    holders = {i: [at for at, s in enumerate(sessions) if i in s][-per_item:] for i in weights}
+    postings = {i: [at for at, s in enumerate(sessions) if i in s][-per_item:] for i in weights}
     freshness = History(ragged(sessions), N_ITEMS).freshness
     signals = defaultdict(Counter)
     for at, session in enumerate(sessions):
-        if not (shared := [item for item in weights if at in holders[item]]):
+        if not (shared := [item for item in weights if at in postings[item]]):
             continue
         size, anchor = len(set(session)), max(shared, key=weights.get)
         similarity = sum(map(weights.get, shared)) / sum(weights.values()) / size**0.5
@@ -36,7 +36,7 @@ def brute_force(sessions, prefix, per_item):
         for item in set(session):
             signals[item].update(
                 votes=similarity,
-                rare_votes=sum(weights[i] / (len(holders[i]) + 2) for i in shared) / size**0.5,
+                rare_votes=sum(weights[i] / (len(postings[i]) + 2) for i in shared) / size**0.5,
                 jaccard_votes=(len(shared) / (len(weights) + size - len(shared))) ** 2,
                 fresh_votes=similarity * freshness[at, 0],
                 recent_votes=similarity * freshness[at, 1],
@@ -44,14 +44,17 @@ def brute_force(sessions, prefix, per_item):
             )
             signals[item]["similarity"] = max(signals[item]["similarity"], similarity)
             signals[item]["latest"] = max(signals[item]["latest"], freshness[at, 2])
-        anchors = [place for place, item in enumerate(session) if item == anchor]
-        for place, item in enumerate(session):
-            before, after = [None, None, *session][place : place + 2], [*session, None][place + 1]
-            since = min((place - a for a in anchors if a < place), default=np.inf)
+        anchors = [position for position, item in enumerate(session) if item == anchor]
+        for position, item in enumerate(session):
+            before, after = (
+                [None, None, *session][position : position + 2],
+                [*session, None][position + 1],
+            )
+            since = min((position - a for a in anchors if a < position), default=np.inf)
             signals[item].update(
                 votes_after=similarity / since,
                 rules=on_last / since,
-                votes_before=similarity / (anchors[-1] - place) if place < anchors[-1] else 0,
+                votes_before=similarity / (anchors[-1] - position) if position < anchors[-1] else 0,
                 followed=int(before[1] == prefix[-1]),
                 continued=int(before == prefix[-2:]),
                 followed_any=weights.get(before[1], 0),

@@ -2,7 +2,6 @@ import random
 from unittest import mock
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
@@ -10,14 +9,14 @@ from hypothesis import strategies as st
 
 from gsla4rec.neighbors import search
 from gsla4rec.neighbors.history import History
-from gsla4rec.neighbors.search import walk
+from gsla4rec.neighbors.search import postings
 from gsla4rec.pipeline.ingest.sources import resolve_sources
 from gsla4rec.settings import Settings
 from gsla4rec.settings.samples import Neighbors
-from gsla4rec.tables.ragged import Ragged
+from tests.helpers import ragged
 
 MODES = ["jaccard", "overlap"]
-NEVER_HOT = 10**9
+NO_BITMAPS = 10**9
 
 
 def brute_force(sessions, prefix, before, wanted):
@@ -28,18 +27,14 @@ def brute_force(sessions, prefix, before, wanted):
     return [neighbor for neighbor in found[: wanted.top] if neighbor[2] >= wanted.threshold]
 
 
-def ragged(rows):
-    return Ragged.from_arrow(pa.array(rows, pa.list_(pa.int32())))
-
-
-def searched(sessions, queries, wanted, hot_above, paired=0):
-    """The neighbours of each (prefix, before), with a bitmap for items above so many postings,
+def searched(sessions, queries, wanted, scanned, paired=0):
+    """The neighbours of each (prefix, before), with a bitmap for items above `scanned` postings,
     and pairs for sessions of up to `paired` items."""
     prefixes, before = zip(*queries, strict=True)
     history = History(ragged(sessions), max(map(max, [*sessions, *prefixes])))
     with (
-        mock.patch.multiple(walk, WALKED=hot_above, WALKED_PER_NEIGHBOR=0),
-        mock.patch.multiple(search, WORTHWHILE_WALK=0, MOST_ENTRIES=1000, LARGEST_SIZE=paired),
+        mock.patch.multiple(postings, SCANNED=scanned, SCANNED_PER_NEIGHBOR=0),
+        mock.patch.multiple(search, PAIRS_FROM=0, MOST_ENTRIES=1000, LARGEST_SIZE=paired),
         mock.patch("gsla4rec.neighbors.history.RANGE_ENTRIES", 40),
     ):
         found = search.search_neighbors(history, ragged(prefixes), np.array(before), wanted)
@@ -47,9 +42,9 @@ def searched(sessions, queries, wanted, hot_above, paired=0):
     return [list(zip(*row, strict=True)) for row in zip(*columns, strict=True)]
 
 
-def assert_exact(sessions, queries, wanted, hot_above, paired):
+def assert_exact(sessions, queries, wanted, scanned, paired):
     expected = [brute_force(sessions, prefix, before, wanted) for prefix, before in queries]
-    assert searched(sessions, queries, wanted, hot_above, paired) == expected
+    assert searched(sessions, queries, wanted, scanned, paired) == expected
 
 
 def prefixes_of(items, before, max_length=100):
@@ -74,12 +69,12 @@ seeded = settings(derandomize=True, database=None, deadline=None)
     visits=st.lists(st.tuples(clicks, st.integers(0, 27)), min_size=1, max_size=4),
     max_length=st.sampled_from([1, 2, 3, 100]),
     wanted=any_settings,
-    hot_above=st.sampled_from([0, 3, NEVER_HOT]),
+    scanned=st.sampled_from([0, 3, NO_BITMAPS]),
     paired=any_paired,
 )
-def test_neighbors_equal_brute_force(sessions, visits, max_length, wanted, hot_above, paired):
+def test_neighbors_equal_brute_force(sessions, visits, max_length, wanted, scanned, paired):
     queries = [query for visit in visits for query in prefixes_of(*visit, max_length)]
-    assert_exact(sessions, queries, wanted, hot_above, paired)
+    assert_exact(sessions, queries, wanted, scanned, paired)
 
 
 @settings(seeded, max_examples=100)
@@ -87,11 +82,11 @@ def test_neighbors_equal_brute_force(sessions, visits, max_length, wanted, hot_a
     seed=st.integers(0, 2**32),
     n_items=st.sampled_from([6, 15, 60]),
     wanted=any_settings,
-    hot_above=st.sampled_from([0, 30, 100]),
+    scanned=st.sampled_from([0, 30, 100]),
     paired=any_paired,
 )
-def test_hot_items_give_the_same_neighbors_across_many_bitmap_words_and_long_lists(
-    seed, n_items, wanted, hot_above, paired
+def test_frequent_items_give_the_same_neighbors_across_many_bitmap_words_and_long_lists(
+    seed, n_items, wanted, scanned, paired
 ):
     draw = random.Random(seed)
     demand = [1 / item for item in range(1, n_items + 1)]
@@ -102,24 +97,24 @@ def test_hot_items_give_the_same_neighbors_across_many_bitmap_words_and_long_lis
     ]
     chosen = [63, 64, 65, 447, *draw.sample(range(448), 8)]
     queries = [query for at in chosen for query in prefixes_of(sessions[at], at)]
-    assert_exact(sessions, queries + prefixes_of(sessions[0], 448), wanted, hot_above, paired)
+    assert_exact(sessions, queries + prefixes_of(sessions[0], 448), wanted, scanned, paired)
 
 
 def test_ties_go_to_the_later_session_across_overlaps():
     sessions = [[1, 2, 3, 4], [1], [1, 2, 5, 6], [9]]
-    assert searched(sessions, [([1, 2], 4)], Neighbors(top=2), NEVER_HOT) == [
+    assert searched(sessions, [([1, 2], 4)], Neighbors(top=2), NO_BITMAPS) == [
         [(2, 2, 0.5), (1, 1, 0.5)]
     ]
 
 
-@pytest.mark.parametrize(("hot_above", "paired"), [(0, 0), (NEVER_HOT, 0), (0, 63)])
-def test_nothing_is_left_over_when_the_tally_wraps_round(hot_above, paired):
+@pytest.mark.parametrize(("scanned", "paired"), [(0, 0), (NO_BITMAPS, 0), (0, 63)])
+def test_nothing_is_left_over_when_the_accumulator_wraps_round(scanned, paired):
     sessions = [[1, 2, 3], [2, 3], [3, 4], [4, 5], [5, 6, 7]]
     rare, common = ([5, 4, 6], 5), ([1, 2, 3], 5)
-    queries = ([common] * 4999 + [rare]) * 15  # three items each: the tally wraps three times
+    queries = ([common] * 4999 + [rare]) * 15  # three items each: it wraps three times
     wanted = Neighbors(top=3)
     expected = {query[0][0]: brute_force(sessions, *query, wanted) for query in (rare, common)}
-    found = searched(sessions, queries, wanted, hot_above, paired)
+    found = searched(sessions, queries, wanted, scanned, paired)
     assert all(row == expected[prefix[0]] for row, (prefix, _) in zip(found, queries, strict=True))
 
 

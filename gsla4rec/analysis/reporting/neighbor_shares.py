@@ -13,6 +13,9 @@ from gsla4rec.analysis.inspection.queries import fetch
 from gsla4rec.settings.samples import Neighbors
 from gsla4rec.tables.artifacts import Artifacts
 from gsla4rec.tables.database import query
+from gsla4rec.tables.ragged import Ragged
+lazy from gsla4rec.neighbors.search import search_neighbors
+lazy from gsla4rec.pipeline.samples.indexing import MappedArrays, open_history
 
 SEARCHED = 5000  # samples of each split
 
@@ -45,21 +48,16 @@ def _search_unmatched(
     artifacts: Artifacts, connection: DuckDBPyConnection, split: str, settings: Neighbors
 ) -> np.ndarray:
     """The best Jaccard similarity of each drawn sample, or −1 if it shares no item with any."""
-    from gsla4rec.neighbors.history import History  # numba is slow to load
-    from gsla4rec.neighbors.search import search_neighbors
-    from gsla4rec.neighbors.shelf import Shelf
-    from gsla4rec.tables.ragged import Ragged
-
     parameters = {"split": split, "most": SEARCHED}
     drawn = connection.sql(query("report/unmatched_prefixes.sql"), params=parameters)
     samples = drawn.to_arrow_table()
     for array in artifacts.index:
         array.verify()
-    index = Shelf(files={array.table: array.path for array in artifacts.index})
+    index = MappedArrays({array.table: array.path for array in artifacts.index})
     sessions = (part.path for part in artifacts.history())  # read only if there is no index
     visible = sum(part.rows for part in artifacts.history(split))
     found = search_neighbors(
-        History.read(sessions, artifacts.manifest["tables"]["items"]["rows"], index),
+        open_history(sessions, artifacts.manifest["tables"]["items"]["rows"], index),
         Ragged.from_arrow(samples["prefix"]),
         samples["session_id"].to_numpy().clip(max=visible),
         replace(settings, threshold=0.0),

@@ -1,8 +1,8 @@
-"""Exact top-N neighbour search.
+"""Exact top-N search for the earlier sessions most similar to a prefix.
 
-Walking postings needs the smaller index, but its cost for a prefix grows with the log. So in a
-large log the short sessions are searched by pairs of items, and only the long ones, whose pairs are
-too many to store, are walked. The result is the same wherever that line is.
+Searching by postings needs the smaller index, but its cost for a prefix grows with the log. So in
+a large log the short sessions are searched by pairs of items, and only the long ones, whose pairs
+are too many to store, by postings. The result is the same wherever that line is.
 """
 
 from collections.abc import Iterator
@@ -10,17 +10,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from gsla4rec.neighbors.history import History
-from gsla4rec.neighbors.jit import uncounted_kernel
-from gsla4rec.neighbors.search.levels import Found, as_found, room_for
-from gsla4rec.neighbors.search.pairs import LARGEST_SIZE, keyed_pairs, search_by_pairs
-from gsla4rec.neighbors.search.walk import keyed_postings, search_by_walking
-from gsla4rec.neighbors.shelf import Arrays
+from gsla4rec.neighbors.history import Arrays, History
+from gsla4rec.neighbors.jit import borrowing_kernel
+from gsla4rec.neighbors.search.levels import Found, Output
+from gsla4rec.neighbors.search.pairs import LARGEST_SIZE, pair_index, search_by_pairs
+from gsla4rec.neighbors.search.postings import posting_index, search_by_postings
 from gsla4rec.settings.samples import Neighbors
 from gsla4rec.tables.ragged import Ragged
 
-WORTHWHILE_WALK = 700  # postings for the mean click, from which pairs repay their index
-MOST_ENTRIES = 3  # of 8 bytes, for each distinct item of a session
+PAIRS_FROM = 700  # postings of the mean click's item, from which a pair index repays its cost
+MOST_ENTRIES = 3  # of 8 bytes in that index, for each distinct item of a session
 
 
 def search_neighbors(
@@ -28,23 +27,23 @@ def search_neighbors(
 ) -> Found:
     """The neighbours of each prefix among the sessions with an id below its `before`."""
     if not (paired := _largest_paired(history)):
-        return search_by_walking(history, prefixes, before, settings)
-    by_overlap = settings.rank_by == "overlap"
+        return search_by_postings(history, prefixes, before, settings).found()
+    by_overlap = settings.rank_by == "overlap"  # then the threshold applies to the merged top N
     each = replace(settings, threshold=0.0) if by_overlap else settings
     short = search_by_pairs(history, prefixes, before, each, paired)
     ids, rest = _longer_sessions(history, paired)
-    long = search_by_walking(rest, prefixes, np.searchsorted(ids, before), each)
-    offsets, columns = room_for(len(before), settings.top)
-    _merge(short, long, ids, settings.top, settings.threshold, by_overlap, offsets, columns)
-    return as_found(offsets, columns)
+    long = search_by_postings(rest, prefixes, np.searchsorted(ids, before), each)
+    merged = Output.empty(len(before), settings.top)
+    _merge(short, long, ids, (settings.top, settings.threshold, by_overlap), merged)
+    return merged.found()
 
 
 def build_search_index(history: History, settings: Neighbors) -> None:
-    """Shelve all that `search_neighbors` will read."""
+    """Put all that `search_neighbors` will read into the history's cache."""
     if paired := _largest_paired(history):
-        keyed_pairs(history, settings, paired)
+        pair_index(history, settings, paired)
         history = _longer_sessions(history, paired)[1]
-    keyed_postings(history, settings)
+    posting_index(history, settings)
 
 
 def _largest_paired(history: History) -> int:
@@ -54,10 +53,10 @@ def _largest_paired(history: History) -> int:
         frequencies, sizes = history.frequencies, np.arange(LARGEST_SIZE + 1)
         sessions = np.bincount(history.sizes, minlength=len(sizes))[: len(sizes)]
         entries = 1 + np.cumsum(sessions * sizes * (sizes - 1) / 2) / frequencies.sum()
-        is_worthwhile = np.average(frequencies, weights=frequencies) >= WORTHWHILE_WALK
+        is_worthwhile = np.average(frequencies, weights=frequencies) >= PAIRS_FROM
         yield {"size": sizes[entries <= MOST_ENTRIES][-1:] * is_worthwhile}
 
-    return int(history.shelf.group("paired", choose)["size"][0])
+    return int(history.arrays("paired", choose)["size"][0])
 
 
 def _longer_sessions(history: History, size: int) -> tuple[np.ndarray, History]:
@@ -68,39 +67,33 @@ def _longer_sessions(history: History, size: int) -> tuple[np.ndarray, History]:
         clicks = history.clicks.take(ids)
         yield {"ids": ids, "offsets": clicks.offsets, "items": clicks.values}
 
-    arrays = history.shelf.group("long", select)
-    clicks = Ragged(arrays["offsets"], arrays["items"])
-    return arrays["ids"], history.part("among_long", clicks)
+    long = history.arrays("long", select)
+    if "long" not in history.subsets:  # kept, for its pool of buffers
+        clicks = Ragged(long["offsets"], long["items"])
+        history.subsets["long"] = replace(history, clicks=clicks, namespace="among_long_")
+    return long["ids"], history.subsets["long"]
 
 
-@uncounted_kernel
+@borrowing_kernel
 def _merge(
-    short: Found,
-    long: Found,
-    long_ids: np.ndarray,
-    top: int,
-    threshold: float,
-    by_overlap: bool,
-    offsets: np.ndarray,
-    columns: tuple[np.ndarray, ...],
+    short: Output, long: Output, long_ids: np.ndarray, rules: tuple[int, float, bool], out: Output
 ) -> None:
-    ids, overlaps, jaccards = columns
-    found = 0
-    for row in range(len(offsets) - 1):
-        mine, my_end = short.jaccard.offsets[row], short.jaccard.offsets[row + 1]
-        theirs, their_end = long.jaccard.offsets[row], long.jaccard.offsets[row + 1]
-        for _ in range(min(top, my_end - mine + their_end - theirs)):
-            takes_long = mine == my_end
-            if mine < my_end and theirs < their_end:
-                lead = long.jaccard.values[theirs] - short.jaccard.values[mine]
+    """Merge each prefix's two ranked lists. `long_ids` maps the ids in `long` to the history's."""
+    (top, threshold, by_overlap), written = rules, 0
+    for row in range(len(out.offsets) - 1):
+        in_short, short_end = short.offsets[row], short.offsets[row + 1]
+        in_long, long_end = long.offsets[row], long.offsets[row + 1]
+        for _ in range(min(top, short_end - in_short + long_end - in_long)):
+            takes_long = in_short == short_end
+            if in_short < short_end and in_long < long_end:
+                lead = long.jaccards[in_long] - short.jaccards[in_short]
                 if by_overlap:
-                    lead = long.overlap.values[theirs] - short.overlap.values[mine]
-                later = long_ids[long.neighbor_ids.values[theirs]] > short.neighbor_ids.values[mine]
-                takes_long = lead > 0 or (lead == 0 and later)
-            source, at = (long, theirs) if takes_long else (short, mine)
-            session = source.neighbor_ids.values[at]
-            ids[found] = long_ids[session] if takes_long else session
-            overlaps[found], jaccards[found] = source.overlap.values[at], source.jaccard.values[at]
-            found += jaccards[found] >= threshold
-            mine, theirs = mine + (not takes_long), theirs + takes_long
-        offsets[row + 1] = found
+                    lead = long.overlaps[in_long] - short.overlaps[in_short]
+                is_later = long_ids[long.ids[in_long]] > short.ids[in_short]
+                takes_long = lead > 0 or (lead == 0 and is_later)
+            source, at = (long, in_long) if takes_long else (short, in_short)
+            out.ids[written] = long_ids[source.ids[at]] if takes_long else source.ids[at]
+            out.overlaps[written], out.jaccards[written] = source.overlaps[at], source.jaccards[at]
+            written += out.jaccards[written] >= threshold
+            in_short, in_long = in_short + (not takes_long), in_long + takes_long
+        out.offsets[row + 1] = written

@@ -1,13 +1,14 @@
-"""The best sessions so far, kept as a prefix grows.
+"""The best sessions so far, kept as a prefix grows. Both kinds of search fill and rank them.
 
-Among sessions that share equally many items with a prefix, the order is fixed whatever the
-prefix: smaller first, then later. Each session gets a key that sorts that way. Level o holds the N
-lowest keys among the sessions that share at least o items; any other session with o shared items
-is beaten by all N of them. So the top N is a merge of a few sorted lists.
+A session's *size* is its number of distinct items, and its *overlap* the number that it shares with
+the prefix. Among sessions of equal overlap the order is the same for any prefix: smaller first,
+then later. Each session gets a *key* that sorts that way. *Level* o keeps the N lowest keys among
+the sessions that reached an overlap of o; any other with that overlap ranks below all N. So the
+top N is a merge of a few sorted lists, and the next prefix of a session only has to update them.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,18 +17,35 @@ from gsla4rec.neighbors.jit import inlined
 from gsla4rec.settings.samples import Neighbors
 from gsla4rec.tables.ragged import Ragged
 
-# A key is (size << 32) | (ID_BITS − session_id). Masking an index with this also tells the
-# compiler that it is not negative, which spares a check.
+# A key is (size << 32) | (ID_BITS − session_id), so the session is `~key & ID_BITS`. Masking an
+# index with ID_BITS tells the compiler that it is not negative, which spares a check.
 ID_BITS = 2**31 - 1
 NO_KEY = 2**62
 
 
 class Found(NamedTuple):
-    """Per prefix, best first."""
+    """Each prefix's neighbours, best first."""
 
     neighbor_ids: Ragged
     overlap: Ragged
     jaccard: Ragged
+
+
+class Output(NamedTuple):
+    """The arrays that a kernel writes a `Found` into."""
+
+    offsets: np.ndarray
+    ids: np.ndarray
+    overlaps: np.ndarray
+    jaccards: np.ndarray
+
+    @classmethod
+    def empty(cls, n_prefixes: int, top: int) -> Output:
+        columns = (np.empty(n_prefixes * top, kind) for kind in (np.int32, np.int32, np.float64))
+        return cls(np.zeros(n_prefixes + 1, np.int64), *columns)
+
+    def found(self) -> Found:
+        return Found(*(Ragged(self.offsets, column[: self.offsets[-1]]) for column in self[1:]))
 
 
 class Levels(NamedTuple):
@@ -35,11 +53,11 @@ class Levels(NamedTuple):
     threshold: float
     by_overlap: bool  # then every key has size 0
     sizes: np.ndarray  # per session
-    tally: np.ndarray  # a session shares `tally − base` items, so raising the base clears them all
+    accumulator: np.ndarray  # per session: its overlap plus a *base*, which is raised to clear all
     keys: np.ndarray  # [level, top + 1] the last column, and the first and last rows, are scratch
     filled: np.ndarray  # keys in each level
-    heads: np.ndarray  # per level, the place and score of its best session not yet ranked
-    scores: np.ndarray
+    heads: np.ndarray  # per level, the position of its best session not yet ranked
+    scores: np.ndarray  # and that session's score
 
 
 def run_search(
@@ -48,32 +66,21 @@ def run_search(
     prefixes: Ragged,
     before: np.ndarray,
     settings: Neighbors,
-    *own: Any,
-) -> Found:
-    """Give `kernel` its levels and its output. It returns a base that clears the tally."""
+) -> Output:
+    """Call `kernel(levels, base, prefixes, before, out)`, which returns the next call's base."""
     n_sessions, top = history.n_sessions, settings.top
     keys = np.empty((count_levels(prefixes), top + 1), np.int64)
     filled, heads = np.zeros((2, len(keys)), np.int64)
     rules = top, settings.threshold, settings.rank_by == "overlap"
-    offsets, columns = room_for(len(before), top)
-    limits = np.minimum(before, n_sessions, dtype=np.int64)
-    with history.borrow("tally", lambda: np.zeros(n_sessions + 1, np.uint16)) as tally:
-        levels = Levels(*rules, history.sizes, tally, keys, filled, heads, np.zeros(len(keys)))
-        tally[-1] = kernel(levels, int(tally[-1]), prefixes, limits, offsets, columns, *own)
-    return as_found(offsets, columns)
+    out, before = Output.empty(len(before), top), np.minimum(before, n_sessions, dtype=np.int64)
+    with history.buffers("accumulator", lambda: np.zeros(n_sessions + 1, np.uint16)) as counts:
+        levels = Levels(*rules, history.sizes, counts, keys, filled, heads, np.zeros(len(keys)))
+        counts[-1] = kernel(levels, int(counts[-1]), prefixes, before, out)
+    return out
 
 
 def count_levels(prefixes: Ragged) -> int:
     return int(prefixes.lengths.max(initial=0)) + 2
-
-
-def room_for(n_prefixes: int, top: int) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
-    columns = tuple(np.empty(n_prefixes * top, kind) for kind in (np.int32, np.int32, np.float64))
-    return np.zeros(n_prefixes + 1, np.int64), columns
-
-
-def as_found(offsets: np.ndarray, columns: tuple[np.ndarray, ...]) -> Found:
-    return Found(*(Ragged(offsets, column[: offsets[-1]]) for column in columns))
 
 
 @inlined
@@ -82,18 +89,18 @@ def key_of(by_overlap: bool, size: int, session: int) -> int:
 
 
 @inlined
-def cleared(levels: Levels, base: int, size: int, depth: int) -> int:
-    """Forget a prefix of `size` items, and return the next one's base."""
+def reset(levels: Levels, base: int, size: int, depth: int) -> int:
+    """Empty the levels after a prefix of `size` items, and return the next prefix's base."""
     levels.filled[: depth + 1] = 0
     if base + size + len(levels.filled) < 2**16:
         return base + size
-    levels.tally[:] = 0
+    levels.accumulator[:] = 0
     return 0
 
 
 @inlined
 def insert(levels: Levels, level: int, key: int) -> bool:
-    """Whether the key entered its level."""
+    """Insert a key in order, and return whether it is among the level's N lowest."""
     slot = levels.filled[level]
     levels.filled[level] += slot < levels.top
     while slot and levels.keys[level, slot - 1] > key:
@@ -105,7 +112,7 @@ def insert(levels: Levels, level: int, key: int) -> bool:
 
 @inlined
 def merge(levels: Levels, level: int, new: np.ndarray, n_new: int) -> None:
-    """Insert sorted keys, which have room for one more after them."""
+    """Merge `n_new` sorted keys into a level. `new` must have room for one more."""
     n_old, kept, old = levels.filled[level], levels.keys[level], levels.keys[0]
     total = levels.filled[level] = min(n_old + n_new, levels.top)
     if not n_old:
@@ -117,70 +124,63 @@ def merge(levels: Levels, level: int, new: np.ndarray, n_new: int) -> None:
         old[n_old] = new[n_new] = NO_KEY
         taken = 0
         for at in range(total):
-            mine, theirs = old[taken & ID_BITS], new[(at - taken) & ID_BITS]
-            kept[at] = min(mine, theirs)
-            taken += mine < theirs
+            old_key, new_key = old[taken & ID_BITS], new[(at - taken) & ID_BITS]
+            kept[at] = min(old_key, new_key)
+            taken += old_key < new_key
 
 
 @inlined
-def rank(
-    levels: Levels,
-    base: int,
-    size: int,
-    lowest: int,
-    depth: int,
-    columns: tuple[np.ndarray, ...],
-    found: int,
-) -> int:
-    """Merge the levels into `columns` from row `found` on, and return the next free row."""
-    ids, overlaps, jaccards = columns
+def rank(levels: Levels, base: int, size: int, low: int, depth: int, out: Output, row: int) -> None:
+    """Merge levels `low` to `depth` into `out[row]`: the neighbours of a prefix of `size` items."""
     heads, scores, threshold = levels.heads, levels.scores, levels.threshold
-    bar, full = 0.0 if levels.by_overlap else threshold, found + levels.top
-    for level in range(lowest, depth + 1):
+    written, least_score = out.offsets[row], 0.0 if levels.by_overlap else threshold
+    end = written + levels.top
+    for level in range(low, depth + 1):
         heads[level] = 0
         scores[level] = _score(levels, level, 0, size)
-    while found < full:
-        best, runner_up = 0, 0  # level 0 always scores 0
-        for level in range(lowest, depth + 1):
-            if _beats(levels, level, best):
-                best, runner_up = level, best
-            elif _beats(levels, level, runner_up):
-                runner_up = level
-        if not best or scores[best] < bar:
+    while written < end:
+        best, second = 0, 0  # level 0 always scores 0
+        for level in range(low, depth + 1):
+            if _precedes(levels, level, best):
+                best, second = level, best
+            elif _precedes(levels, level, second):
+                second = level
+        if not best or scores[best] < least_score:
             break
-        head, score, to_beat = heads[best], scores[best], scores[runner_up]
-        while True:  # a run of sessions from the best level
+        head, score, second_score = heads[best], scores[best], scores[second]
+        while True:  # take sessions from the best level while it stays the best
             session = ~levels.keys[best, head & ID_BITS] & ID_BITS
             jaccard = best / (size + levels.sizes[session] - best) if levels.by_overlap else score
-            at, is_here = found & ID_BITS, levels.tally[session] == base + best  # or it has risen
-            ids[at], overlaps[at], jaccards[at] = session, best, jaccard
-            found += is_here & (jaccard >= threshold)
-            full -= is_here & (jaccard < threshold)
+            is_current = levels.accumulator[session] == base + best  # else it has moved up a level
+            at = written & ID_BITS
+            out.ids[at], out.overlaps[at], out.jaccards[at] = session, best, jaccard
+            written += is_current & (jaccard >= threshold)
+            end -= is_current & (jaccard < threshold)
             head += 1
             score = _score(levels, best, head, size)
-            if found == full or score <= to_beat or score < bar:
+            if written == end or score <= second_score or score < least_score:
                 break
         heads[best], scores[best] = head, score
-    return found
+    out.offsets[row + 1] = written
 
 
 @inlined
-def _score(levels: Levels, level: int, head: int, size: int) -> float:
-    """Of the session at a place in a level, taking the level for its overlap. 0 past the end."""
-    if head >= levels.filled[level]:
+def _score(levels: Levels, level: int, at: int, size: int) -> float:
+    """The score of a level's session, taking the level for its overlap. It is 0 past the end."""
+    if at >= levels.filled[level]:
         return 0.0
-    own_size = levels.keys[level, head & ID_BITS] >> 32
-    return float(level) if levels.by_overlap else level / (size + own_size - level)
+    session_size = levels.keys[level, at & ID_BITS] >> 32
+    return float(level) if levels.by_overlap else level / (size + session_size - level)
 
 
 @inlined
-def _beats(levels: Levels, level: int, rival: int) -> bool:
-    """Whether a level's head ranks before a rival level's. Ties go to the later session."""
-    score, to_beat = levels.scores[level], levels.scores[rival]
-    if score != to_beat or not score:
-        return score > to_beat
-    mine, theirs = levels.keys[level, levels.heads[level]], levels.keys[rival, levels.heads[rival]]
-    return mine & ID_BITS < theirs & ID_BITS
+def _precedes(levels: Levels, one: int, other: int) -> bool:
+    """Whether one level's head ranks before another's. Ties go to the later session."""
+    score, other_score = levels.scores[one], levels.scores[other]
+    if score != other_score or not score:
+        return score > other_score
+    key, other_key = levels.keys[one, levels.heads[one]], levels.keys[other, levels.heads[other]]
+    return key & ID_BITS < other_key & ID_BITS
 
 
 @inlined
@@ -197,6 +197,7 @@ def extends_previous(prefixes: Ragged, before: np.ndarray, row: int) -> bool:
 
 @inlined
 def is_repeat(prefixes: Ragged, start: int, at: int) -> bool:
+    """Whether the click at `at` is on an item that was clicked since `start`."""
     found = False
     for earlier in range(start, at):
         found |= prefixes.values[earlier] == prefixes.values[at]
@@ -205,7 +206,7 @@ def is_repeat(prefixes: Ragged, start: int, at: int) -> bool:
 
 @inlined
 def seek(keys: np.ndarray, at: int, end: int, wanted: int) -> int:
-    """The first place past `at` whose key is at least `wanted`, or `end`. It is usually near."""
+    """Galloping search: the first position past `at` whose key is at least `wanted`, or `end`."""
     step = 1
     while at + step < end and keys[at + step] < wanted:
         at, step = at + step, 4 * step

@@ -87,7 +87,7 @@ def before_and_after(shop_rows, shop_artifacts, tmp_path_factory):
 def test_an_index_of_pairs_built_in_pieces_gives_the_same_tables(
     shop_log, shop_artifacts, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("gsla4rec.neighbors.search.WORTHWHILE_WALK", 0)
+    monkeypatch.setattr("gsla4rec.neighbors.search.PAIRS_FROM", 0)
     monkeypatch.setattr("gsla4rec.neighbors.search.MOST_ENTRIES", 1.5)
     monkeypatch.setattr("gsla4rec.neighbors.history.RANGE_ENTRIES", 100)
     monkeypatch.setattr("gsla4rec.neighbors.history.BLOCK_SESSIONS", 100)
