@@ -13,7 +13,7 @@ from gsla4rec.cli import options, views
 from gsla4rec.common.errors import InputError
 from gsla4rec.common.progress import log, track
 from gsla4rec.storage.requests import AT_ONCE
-from gsla4rec.storage.urls import Place
+from gsla4rec.storage.urls import Location
 from gsla4rec.tables.artifacts import Artifacts, Part
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def prepare(sources: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
 @click.option("--rows", type=click.IntRange(1), help="Default: 10 of a table, 50 of a session.")
 @options.json_option
 def inspect(
-    folder: Place,
+    folder: Location,
     table: str | None,
     session: str | None,
     length: int | None,
@@ -89,7 +89,7 @@ def inspect(
 @options.json_option
 @click.option("--out", type=options.PATH, help="Write every row to this Parquet file.")
 def sql(
-    folder: Place, query: str, rows: int, as_csv: bool, as_json: bool, out: Place | None
+    folder: Location, query: str, rows: int, as_csv: bool, as_json: bool, out: Location | None
 ) -> None:
     """Run a DuckDB query in which every table is a view."""
     from gsla4rec.analysis.inspection import export
@@ -135,14 +135,14 @@ def report(as_json: bool, **arguments: Any) -> None:
 @click.command()
 @folder_argument
 @options.json_option
-def verify(folder: Place, as_json: bool) -> None:
+def verify(folder: Location, as_json: bool) -> None:
     """Check every table's files against their checksums."""
     from gsla4rec.common.threads import map_in_order
 
     artifacts = Artifacts.load(folder)
     parts = artifacts.all_parts
     intact = track(map_in_order(Part.is_intact, parts, AT_ONCE), "verify", len(parts))
-    damaged = [str(part.place) for part, whole in zip(parts, intact, strict=True) if not whole]
+    damaged = [str(part.location) for part, whole in zip(parts, intact, strict=True) if not whole]
     if as_json:
         options.print_json({"files": len(parts), "damaged": damaged})
     elif not damaged:
@@ -157,7 +157,7 @@ def verify(folder: Place, as_json: bool) -> None:
 @click.command()
 @folder_argument
 @options.json_option
-def prune(folder: Place, as_json: bool) -> None:
+def prune(folder: Location, as_json: bool) -> None:
     """Delete superseded outputs, except those that a running job reads."""
     from gsla4rec.pipeline.runner.folder import prune
 

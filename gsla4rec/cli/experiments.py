@@ -7,7 +7,7 @@ import click
 import gsla4rec
 from gsla4rec.cli import model_views, options
 from gsla4rec.common.progress import log
-from gsla4rec.storage.urls import Place
+from gsla4rec.storage.urls import Location
 
 
 @click.command()
@@ -21,7 +21,7 @@ from gsla4rec.storage.urls import Place
 @options.device_option
 @options.resource_options
 @options.json_option
-def sweep(file: Place, sources: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
+def sweep(file: Location, sources: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
     """Train every point of the grid in the YAML FILE, and select on validation.
 
     SOURCE replaces the file's datasets: catalog names, or the files of one log. What --out already
@@ -35,7 +35,7 @@ def sweep(file: Place, sources: tuple[str, ...], as_json: bool, **arguments: Any
 @click.command()
 @click.argument("runs", metavar="RUN...", nargs=-1, required=True, type=options.PATH)
 @options.evaluation_options
-def compare(runs: tuple[Place, ...], as_json: bool, **arguments: Any) -> None:
+def compare(runs: tuple[Location, ...], as_json: bool, **arguments: Any) -> None:
     """Set runs side by side, each with a paired test against the first.
 
     A RUN may also be a file of any tool's predictions, as for evaluate.

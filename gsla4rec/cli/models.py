@@ -9,7 +9,7 @@ from gsla4rec.cli import model_views, options
 from gsla4rec.common.errors import InputError
 from gsla4rec.common.progress import log
 from gsla4rec.common.ranks import speaks_for_all
-from gsla4rec.storage.urls import Place
+from gsla4rec.storage.urls import Location
 
 LOG_OPTIONS = {"settings": "--set"} | {
     key: f"--{key}" for key in ("session", "item", "time", "order", "user", "where", "gap")
@@ -92,14 +92,14 @@ def evaluate(as_json: bool, **arguments: Any) -> None:
 @options.resource_options
 @options.json_option
 def recommend(
-    run: Place,
+    run: Location,
     items: tuple[str, ...],
     k: int,
     exclude_seen: bool,
-    allow: Place | None,
+    allow: Location | None,
     explain: bool,
     sessions: tuple[str, ...],
-    out: Place | None,
+    out: Location | None,
     device: str,
     as_json: bool,
     **reading: Any,
@@ -128,7 +128,7 @@ def recommend(
             show(recommender.recommend(items, explain=explain, **choices))
 
 
-def _read_ids(path: Place | None) -> list[str] | None:
+def _read_ids(path: Location | None) -> list[str] | None:
     if path and not path.is_file():
         raise InputError(f"--allow names {path}, which is not a file.")
     try:

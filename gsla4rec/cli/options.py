@@ -12,7 +12,7 @@ import click
 
 from gsla4rec.common.errors import InputError
 from gsla4rec.storage.requests import without_secrets
-from gsla4rec.storage.urls import Place, locate
+from gsla4rec.storage.urls import Location, locate
 
 Decorator = Callable[[Any], Any]
 
@@ -22,7 +22,7 @@ class _Place(click.ParamType):
 
     name = "path"
 
-    def convert(self, value: Any, *_: Any) -> Place:
+    def convert(self, value: Any, *_: Any) -> Location:
         return locate(value)
 
     def shell_complete(self, *arguments: Any) -> list[Any]:

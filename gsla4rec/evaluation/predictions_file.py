@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from gsla4rec.common.errors import InputError
 from gsla4rec.storage.files import local_copy
-from gsla4rec.storage.urls import Place, locate
+from gsla4rec.storage.urls import Location, locate
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _KINDS = {
@@ -72,15 +72,15 @@ class Predictions:
                     self.refuse(int(rows[0]), fault)
 
 
-def is_predictions_name(path: Place) -> bool:
+def is_predictions_name(path: Location) -> bool:
     return _suffix(path) in (".parquet", *_DELIMITERS)
 
 
-def _suffix(path: Place) -> str:
+def _suffix(path: Location) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def _read_place(place: Place) -> pa.Table:
+def _read_place(place: Location) -> pa.Table:
     if not is_predictions_name(place):
         raise InputError(
             f"{place} is neither a run's folder nor a .parquet, .csv or .tsv file of predictions."

@@ -7,12 +7,12 @@ from typing import Any
 from gsla4rec.pipeline.clean import Cleaned
 from gsla4rec.pipeline.clean.policy import NEVER, to_time
 from gsla4rec.pipeline.ingest import Events
-from gsla4rec.pipeline.runner.folder import map_files, name_in, record_snapshot
-from gsla4rec.pipeline.runner.receipts import Output
+from gsla4rec.pipeline.runner.folder import record_snapshot
+from gsla4rec.pipeline.runner.markers import Output
 from gsla4rec.pipeline.runner.store import Store, parts_of
 from gsla4rec.settings import TRAINING_SECTIONS, Settings
 from gsla4rec.storage.files import write_json
-from gsla4rec.storage.urls import Place
+from gsla4rec.storage.folder import Folder
 from gsla4rec.tables.artifacts import FORMAT, FORMAT_VERSION, MANIFEST, SPLITS, Part
 
 
@@ -25,9 +25,10 @@ def write_manifest(
     samples: Mapping[str, Sequence[Output]],
 ) -> None:
     """Publish a job's outputs. Until this returns, readers see the previous job's."""
+    folder = Folder.at(store.root)
     sections = {k: v for k, v in asdict(settings).items() if k not in TRAINING_SECTIONS}
     tables = {
-        name: _table(store.root, parts, outputs)
+        name: _table(folder, parts, outputs)
         for name, (parts, outputs) in _contents(events, cleaned, samples).items()
         if parts
     }
@@ -47,7 +48,7 @@ def write_manifest(
         "snapshot": record_snapshot(store.root, store.used),
         "tables": tables,
         "index": {
-            array.table: {"file": name_in(store.root, array.place), "bytes": array.size}
+            array.table: {"file": folder.name_of(array.location), "bytes": array.size}
             | _identity(array)
             for output in samples.get("index", [])
             for array in output.parts
@@ -75,23 +76,18 @@ def _makers(part: Part, outputs: Iterable[Output]) -> list[Output]:
     return [output for output in outputs if part in output.parts]
 
 
-def _table(root: Place, parts: Sequence[Part], outputs: Sequence[Output]) -> dict[str, Any]:
+def _table(folder: Folder, parts: Sequence[Part], outputs: Sequence[Output]) -> dict[str, Any]:
     return {
         "rows": sum(part.rows for part in parts),
-        "bytes": _size(root, parts),
+        "bytes": sum(folder.map(lambda part: part.size, parts)),  # so each is still there
         "seconds": round(_wall_time(outputs), 4),
-        "files": [name_in(root, part.place) for part in parts],
+        "files": [folder.name_of(part.location) for part in parts],
         "parts": [{"split": p.split, "rows": p.rows, **_identity(p)} for p in parts],
     }
 
 
 def _identity(part: Part) -> dict[str, str]:
     return {"checksum": part.checksum} | ({"etag": part.etag} if part.etag else {})
-
-
-def _size(root: Place, parts: Sequence[Part]) -> int:
-    """This also shows that every file is still there."""
-    return sum(map_files(root, lambda part: part.size, parts))
 
 
 def _wall_time(outputs: Iterable[Output]) -> float:

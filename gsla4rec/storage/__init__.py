@@ -1,9 +1,26 @@
-"""Files at URLs, through fsspec. Nothing here imports it before a URL is used.
+"""Files on a disk or in an object store. No code outside this package asks which of the two.
 
-urls        what a user may name, and the part of `Path` that a URL can offer
-requests    every call to a store: retried, and its faults put in plain words
-ranges      reading parts of a file in place, for Arrow and DuckDB
-scanning    the same for Polars
-leases      who is at work in a folder, since a store has no locks
-cache       local copies, for what has to be memory-mapped
+A `Location` is a `pathlib.Path` or a `Url`, and `urls.locate` makes one of what a user typed. Both
+offer `/`, `name`, `parent`, `exists`, `is_file`, `read_bytes`, `stat` and `unlink`.
+
+    folder = Folder.at(out)
+    with folder.lock() as lock, folder.drafts() as drafts:  # flock on a disk, a lease in a store
+        save(drafts / "weights.safetensors")
+        weights = folder.add(drafts / "weights.safetensors", hashed=True)  # a StoredFile
+        items = folder.copy(part, "items")
+        write_json(folder.root / "run.json", ...)  # atomic
+        with lock.try_exclusive() as is_exclusive:
+            if is_exclusive:
+                folder.remove(name for name in folder.names() if is_superseded(name))
+    load(weights.verified_path())  # the file itself, or its copy in the user's cache
+
+folder      `Folder`: listing, adding, deleting and locking
+stored      `StoredFile`: a file and its checksum. Checks it, and reads it in place or from a copy
+files       single files: `atomic`, `write_json`, `checksum`, `local_copy`
+urls        `Url`, and `locate`
+outputs     the rule that `--out` replaces only an earlier output
+scratch     temporary folders, which the next job removes if this one is killed
+locks, cache, ranges, requests      what those are built on
+
+fsspec is imported only once a URL is used.
 """

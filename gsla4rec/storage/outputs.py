@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from gsla4rec.common.errors import InputError
 from gsla4rec.storage.files import make_folder
-from gsla4rec.storage.urls import Place, Url, locate
+from gsla4rec.storage.urls import Location, locate
 
 RECOMMENDATIONS = "file of recommendations"
 SWEEP_MARKER = ".gsla4rec-sweeps"
@@ -13,9 +13,9 @@ SWEEP_MARKER = ".gsla4rec-sweeps"
 _SIGNATURE = "gsla4rec"
 
 
-def require_free(path: Place, is_ours: bool, kind: str) -> None:
+def require_free(path: Location, is_ours: bool, kind: str) -> None:
     """Refuse a `path` that holds anything but an earlier output of this `kind`."""
-    if not is_ours and (path.exists() if isinstance(path, Url) else os.path.lexists(path)):
+    if not is_ours and (path.exists() or os.path.islink(path)):  # noqa: PTH114 (a URL is no link)
         raise InputError(f"{path} exists, and is not an earlier {kind}. Name another file.")
     make_folder(path.parent)
 
@@ -29,7 +29,7 @@ def claim_parquet(out: str | os.PathLike[str], kind: str) -> dict[str, str]:
     return {_SIGNATURE: kind}
 
 
-def is_signed(path: Place, kind: str) -> bool:
+def is_signed(path: Location, kind: str) -> bool:
     if start_of(path, 4) != b"PAR1":
         return False
     import pyarrow.parquet as pq  # slow to import, and most logs are text
@@ -40,7 +40,7 @@ def is_signed(path: Place, kind: str) -> bool:
     return False
 
 
-def start_of(path: Place, length: int) -> bytes:
+def start_of(path: Location, length: int) -> bytes:
     """A file's first bytes, or none if it is not a file that can be read."""
     with suppress(FileNotFoundError, PermissionError):
         if path.is_file():

@@ -4,16 +4,19 @@ import errno
 import os
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from gsla4rec.common.errors import InputError
 from gsla4rec.common.progress import log
+from gsla4rec.storage.scratch import FULL_DISK
 
 PATIENCE = 60.0  # seconds for which a call is tried again: enough for a server to restart
 AT_ONCE = 8  # calls for different files, to hide the wait for each
 
-_FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_OUR_FAULTS = (InputError, AssertionError, AttributeError, LookupError, NameError, TypeError)
+_S3 = ("s3", "s3a")
 
 
 def request[T](url: str, call: Callable[[Any, str], T], patient: bool = True) -> T:
@@ -22,7 +25,7 @@ def request[T](url: str, call: Callable[[Any, str], T], patient: bool = True) ->
     while True:
         try:
             return call(*_connect(url))
-        except InputError:
+        except _OUR_FAULTS:
             raise
         except Exception as error:  # each store's client has exceptions of its own
             reason = without_secrets(str(error)).rstrip(".") or type(error).__name__
@@ -36,6 +39,12 @@ def request[T](url: str, call: Callable[[Any, str], T], patient: bool = True) ->
         if not pause:
             log.warning("%s: %s. Trying again for up to %.0f s.", url, reason, PATIENCE)
         time.sleep(pause := min(2 * pause or 0.25, 8))
+
+
+def map_requests[T, R](function: Callable[[T], R], files: Iterable[T]) -> list[R]:
+    """`function` for each file, several at once, since most of a request's time is a wait."""
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        return list(pool.map(function, files))
 
 
 def without_secrets(text: str) -> str:
@@ -53,19 +62,27 @@ def _connect(url: str) -> tuple[Any, str]:
 
         kind = fsspec.get_filesystem_class(scheme)
     except ImportError as error:
-        advice = "pip install 'gsla4rec[s3]'" if scheme in ("s3", "s3a") else error
+        advice = "pip install 'gsla4rec[s3]'" if scheme in _S3 else error
         raise InputError(f"{scheme}:// URLs need a package that is missing: {advice}") from None
     except ValueError:
         raise InputError(f"fsspec knows no {scheme}:// URLs. Check {url}.") from None
     # An object store's client would remember listings, and miss what others have written since.
-    return fsspec.url_to_fs(str(url), **({"use_listings_cache": False} if kind.async_impl else {}))
+    options: dict[str, Any] = {"use_listings_cache": False} if kind.async_impl else {}
+    if scheme in _S3:  # or s3fs keeps ten chunks of 50 MB of each file in memory
+        options["max_concurrency"] = fsspec.config.conf.get("s3", {}).get("max_concurrency", 1)
+    return fsspec.url_to_fs(str(url), **options)
 
 
 def _final(error: Exception, url: str, reason: str) -> Exception | None:
-    """What to raise for a fault that waiting cannot mend."""
+    """What to raise for a fault that will not pass."""
     # fsspec reports any fault of a web server as a missing file, caused by that fault.
     cause, number = error.__cause__, getattr(error, "errno", None)
     status = getattr(cause or error, "status", None) or 0
+    if re.search("(token|credentials|session).* expired|ExpiredToken", reason, re.IGNORECASE):
+        return InputError(
+            f"The credentials for {url} have expired. Renew them, and run the same command again "
+            "to resume."
+        )
     is_refused = isinstance(error, PermissionError) or number == errno.EROFS or status in (401, 403)
     if is_refused or _is_named(error, "Credential"):
         return InputError(
@@ -78,7 +95,7 @@ def _final(error: Exception, url: str, reason: str) -> Exception | None:
     is_invalid = isinstance(error, ValueError | NotImplementedError) or number == errno.EINVAL
     if is_invalid or status >= 400 or _is_named(error, "Param", "Profile"):
         return InputError(f"{url} cannot be used: {reason}.")
-    return error if number in _FULL_DISK else None
+    return error if number in FULL_DISK else None
 
 
 def _is_named(error: BaseException, *words: str) -> bool:

@@ -1,5 +1,6 @@
-"""A job's scratch folder: spills, and files that all its tasks on one machine share."""
+"""Temporary names and folders on this machine."""
 
+import errno
 import fcntl
 import os
 import shutil
@@ -9,18 +10,46 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from gsla4rec.common.errors import InputError
-from gsla4rec.storage.files import temporary_name, temporary_pattern
 
 _NAME = "gsla4rec-job"
+FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def temporary_name(path: Path) -> Path:
+    return path.with_name(f".{path.name}.{os.urandom(16).hex()}.tmp")
+
+
+def temporary_pattern(name: str) -> str:
+    """A glob for the temporary names of `name`."""
+    return f".{name}.{'[0-9a-f]' * 32}.tmp"
 
 
 @contextmanager
-def job_scratch(parent: Path | None) -> Iterator[Path]:
-    """A private folder that goes when the job ends, or with the next job if this one is killed."""
-    name = temporary_name(Path(_NAME)).name
-    with joined_scratch(parent, name) as folder:
+def explaining_full_disk(folder: Path) -> Iterator[None]:
+    """Say so if the block fails for want of space. Each engine has its own exception for that."""
+    try:
+        yield
+    except Exception as error:
+        is_full = any(os.strerror(number) in str(error) for number in FULL_DISK)
+        if not is_full or isinstance(error, FullDiskError | InputError):
+            raise
+        raise FullDiskError(
+            f"A disk is full, or a quota is used up, while writing in {folder}: {error}. Make "
+            "room, and run the same command again to resume."
+        ) from None
+
+
+class FullDiskError(OSError):
+    pass
+
+
+@contextmanager
+def job_scratch(parent: Path | None = None) -> Iterator[Path]:
+    """A private folder that goes when the block ends, or with the next job if this is killed."""
+    with joined_scratch(parent, temporary_name(Path(_NAME)).name) as folder:
         try:
-            yield folder
+            with explaining_full_disk(folder.parent):
+                yield folder
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
@@ -41,11 +70,11 @@ def joined_scratch(parent: Path | None, name: str) -> Iterator[Path]:
                 ) from None
         with ExitStack() as stack:
             try:
-                held = stack.enter_context(locked(folder, fcntl.LOCK_SH))
-                is_held = os.path.samestat(os.fstat(held), folder.stat())
+                handle = stack.enter_context(locked(folder, fcntl.LOCK_SH))
+                is_locked = os.path.samestat(os.fstat(handle), folder.stat())
             except FileNotFoundError:  # another job took it for abandoned just now
                 continue
-            if is_held:
+            if is_locked:
                 yield folder
                 return
 

@@ -1,4 +1,4 @@
-"""A place is a local `Path` or a `Url`. `locate` tells which of the two a user named."""
+"""A location is a local `Path` or a `Url`. `locate` tells which of the two a user named."""
 
 import os
 import posixpath
@@ -45,7 +45,7 @@ class Url(str):
 
     @property
     def parent(self) -> "Url":
-        return Url(self.rpartition("/")[0])
+        return Url(self.rpartition("/")[0]) if len(self.key.parts) > 1 else self
 
     def __truediv__(self, name: str) -> "Url":
         return Url(f"{self}/{name}")
@@ -55,12 +55,6 @@ class Url(str):
 
     def resolve(self) -> "Url":
         return Url(f"{self.scheme}://{posixpath.normpath(self.key)}")
-
-    def relative_to(self, folder: "Place") -> PurePosixPath:
-        return self.key.relative_to(Url(folder).key)
-
-    def is_relative_to(self, folder: "Place") -> bool:
-        return f"{self}/".startswith(f"{folder}/")
 
     def exists(self) -> bool:
         return self._type() is not None
@@ -72,28 +66,27 @@ class Url(str):
         return self._type() == "directory"
 
     def stat(self) -> Stat:
-        return self._stat(request(self, lambda store, path: store.info(path)))
+        info = request(self, lambda store, path: store.info(path))
+        # A web server's tag is often made of the file's date and size alone.
+        etag = None if self.scheme in _WEB else info.get("ETag") or info.get("etag")
+        return Stat(info["size"], etag.strip('"') if etag else None)
 
-    def files(self) -> dict["Url", Stat]:
+    def files(self) -> list["Url"]:
         """Every file at any depth below this folder."""
+        path, names = request(self, lambda store, path: (f"{path}/", store.find(path)))
+        # Some programs put an empty object in the place of a folder.
+        below = [name for name in names if name.startswith(path) and not name.endswith("/")]
+        return [self / name.removeprefix(path) for name in below]
 
-        def find(store: Any, path: str) -> dict[Url, Stat]:
-            return {
-                self / name.removeprefix(f"{path}/"): self._stat(info)
-                for name, info in store.find(path, detail=True).items()
-                if name.startswith(f"{path}/") and not name.endswith("/")  # a folder's stand-in
-            }
+    def read_bytes(self) -> bytes:
+        return request(self, lambda store, path: store.cat_file(path))
 
-        return request(self, find)
+    def open(self, mode: str = "rb", size: int | None = None) -> IO[bytes]:
+        """The file for reading. Each read is one request, for just the bytes asked for."""
+        from gsla4rec.storage.ranges import RangeFile
 
-    def read_bytes(self, start: int | None = None, end: int | None = None) -> bytes:
-        return request(self, lambda store, path: store.cat_file(path, start=start, end=end))
-
-    def open(self, mode: str = "rb") -> IO[bytes]:
-        from gsla4rec.storage.ranges import open_in_place
-
-        assert mode == "rb"  # a file is written whole
-        return open_in_place(self, self.stat().st_size)
+        assert mode == "rb"
+        return RangeFile(None, self, cache_type="none", size=size or self.stat().st_size)
 
     def download(self, target: Path) -> None:
         request(self, lambda store, path: store.get_file(path, str(target)))
@@ -112,17 +105,21 @@ class Url(str):
                 raise
 
     def _write(self, put: Any) -> None:
-        """The file appears whole or not at all."""
+        """Write atomically."""
 
         def write(store: Any, path: str) -> None:
-            if store.async_impl:  # an object store, where that holds for any upload
+            if store.async_impl:  # an object store, where every upload is atomic
                 put(store, path)
                 return
             folder = posixpath.dirname(path)
             temporary = f"{folder}/.{self.name}.{os.urandom(16).hex()}.tmp"
             store.makedirs(folder, exist_ok=True)
             put(store, temporary)
-            store.mv(temporary, path)
+            if self.scheme == "memory":  # whose `mv` takes a name for a glob
+                store.cp_file(temporary, path)
+                store.rm_file(temporary)
+            else:
+                store.mv(temporary, path)
 
         if self.scheme in _WEB:
             raise InputError(f"Cannot write {self}: the web is read-only. Name a store or a path.")
@@ -138,16 +135,11 @@ class Url(str):
         except FileNotFoundError:
             return None
 
-    def _stat(self, info: dict[str, Any]) -> Stat:
-        # A web server's tag is often made of the file's date and size alone.
-        etag = None if self.scheme in _WEB else info.get("ETag") or info.get("etag")
-        return Stat(info["size"], etag.strip('"') if etag else None)
+
+Location = Path | Url
 
 
-Place = Path | Url
-
-
-def locate(given: str | os.PathLike[str]) -> Place:
+def locate(given: str | os.PathLike[str]) -> Location:
     """What `given` names. A URL with a secret in it stops here, so none is ever stored or shown."""
     text = os.fspath(given)
     if isinstance(text, Url):
@@ -169,15 +161,27 @@ def locate(given: str | os.PathLike[str]) -> Place:
     return Url(f"{scheme}://{re.sub('/+', '/', rest).rstrip('/')}")
 
 
-def locate_from(folder: Place, given: str) -> Place:
+def locate_from(folder: Location, given: str) -> Location:
     """What `given` names, when a file in `folder` gives it."""
-    place = locate(given)
-    if isinstance(place, Url) or place.is_absolute():
-        return place
+    location = locate(given)
+    if isinstance(location, Url) or location.is_absolute():
+        return location
     return (folder / given).resolve() if isinstance(folder, Url) else folder / given
 
 
+def relative_path(location: Location, start: Location) -> str | None:
+    """The path that leads from `start` to `location`, unless they are in different stores."""
+    ends = [location.resolve(), start.resolve()]
+    buckets = [end.split("/")[:3] if isinstance(end, Url) else [] for end in ends]
+    return os.path.relpath(*ends) if buckets[0] == buckets[1] else None
+
+
+def as_typed(given: str | os.PathLike[str]) -> str:
+    """A path as it was typed, or a URL that has passed the checks of `locate`."""
+    return str(location) if isinstance(location := locate(given), Url) else os.fspath(given)
+
+
 def local_only(given: str | os.PathLike[str], what: str) -> Path:
-    if isinstance(place := locate(given), Url):
-        raise InputError(f"{what} cannot be at a URL such as {place}. Name a local path.")
-    return place
+    if isinstance(location := locate(given), Url):
+        raise InputError(f"{what} cannot be at a URL such as {location}. Name a local path.")
+    return location

@@ -1,5 +1,6 @@
 """DuckDB connections, and the queries in `sql/`."""
 
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from gsla4rec.common.errors import InputError
 from gsla4rec.settings.resources import Resources
-from gsla4rec.storage.files import temporary_name
+from gsla4rec.storage.scratch import temporary_name
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -20,8 +21,6 @@ DECLARED_SQL = ContextVar[tuple[str, ...] | None]("DECLARED_SQL", default=None) 
 
 def connect(resources: Resources) -> "DuckDBPyConnection":
     """A private in-memory database that works in UTC, downloads nothing and spills to scratch."""
-    import tempfile
-
     import duckdb
 
     scratch = resources.scratch or Path(tempfile.gettempdir())

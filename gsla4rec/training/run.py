@@ -18,10 +18,9 @@ from gsla4rec.model.ranker import Ranker
 from gsla4rec.model.rescoring.rescorer import Rescorer
 from gsla4rec.model.weights import under
 from gsla4rec.settings import Settings
-from gsla4rec.storage.cache import cached
-from gsla4rec.storage.files import checksum
 from gsla4rec.storage.requests import AT_ONCE
-from gsla4rec.storage.urls import Place, Url, locate, locate_from
+from gsla4rec.storage.stored import StoredFile
+from gsla4rec.storage.urls import Location, locate, locate_from
 from gsla4rec.tables.artifacts import MANIFEST, RUN_RECORD, Artifacts, read_record
 
 FORMAT = "gsla4rec-run"
@@ -29,9 +28,13 @@ FORMAT_VERSION = 2
 SAMPLE_SECTIONS = ("prefixes", "neighbors", "evidence")  # serving must repeat these exactly
 
 
+class RunFile(StoredFile):
+    remedy = "Copy the run again, or train again."
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Run:
-    root: Place
+    root: Location
     record: dict[str, Any]
 
     @classmethod
@@ -62,13 +65,7 @@ class Run:
             return list(pool.map(self._file, checksums, checksums.values()))
 
     def _file(self, name: str, expected: str) -> Path:
-        place = self.root / name
-        if isinstance(place, Url):
-            if copy := cached(place, expected):
-                return copy
-        elif place.is_file() and checksum(place) == expected:
-            return place
-        raise InputError(f"{place} is missing or damaged. Copy the run again, or train again.")
+        return RunFile(self.root / name, expected).verified_path()
 
     def ranker(self, device: torch.device, split: str = "test") -> Ranker:
         """The model to serve and test, or for `valid` the one from before the refit."""

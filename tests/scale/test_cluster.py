@@ -135,7 +135,7 @@ def test_a_replaced_log_is_read_again_and_a_damaged_table_is_rebuilt(url, shop_l
     log.write_bytes(text)
     first = gsla4rec.prepare(log, out=url / "out")
     [items] = first.parts("items")
-    items.place.write_bytes(bytes(items.size))
+    items.location.write_bytes(bytes(items.size))
     with pytest.raises(InputError, match="does not match its checksum"):
         items.verify()
     assert whole(gsla4rec.prepare(log, out=url / "out").root) == checksums(first)
@@ -145,9 +145,9 @@ def test_a_replaced_log_is_read_again_and_a_damaged_table_is_rebuilt(url, shop_l
 
 
 def test_the_trainer_streams_shards_and_stores_no_secret(on_s3, local_run, downloads, monkeypatch):
-    reads, fetch = [], ranges._File._fetch_range
+    reads, fetch = [], ranges.RangeFile._fetch_range
     monkeypatch.setattr(
-        ranges._File, "_fetch_range", lambda *read: reads.append(read) or fetch(*read)
+        ranges.RangeFile, "_fetch_range", lambda *read: reads.append(read) or fetch(*read)
     )
 
     stored = gsla4rec.train(on_s3, on_s3 / "run", settings=SMALL, threads=1)

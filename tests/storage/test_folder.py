@@ -9,8 +9,8 @@ import gsla4rec
 from gsla4rec import InputError
 from gsla4rec.pipeline.runner import folder
 from gsla4rec.pipeline.runner.folder import claim, prune
-from gsla4rec.storage import leases
-from gsla4rec.storage.leases import Lease
+from gsla4rec.storage import locks
+from gsla4rec.storage.locks import Lease
 from gsla4rec.storage.urls import Url
 from tests.helpers import checksums
 
@@ -30,19 +30,19 @@ def copied(bucket, shop_artifacts):
 @pytest.fixture
 def warnings(monkeypatch):
     said = SimpleQueue()
-    monkeypatch.setattr(folder.log, "warning", lambda message, *_: said.put(message))
-    monkeypatch.setattr(folder, "POLL_SECONDS", 0.01)
+    monkeypatch.setattr(locks.log, "warning", lambda message, *_: said.put(message))
+    monkeypatch.setattr(locks, "POLL_SECONDS", 0.01)
     return said
 
 
 def test_an_uploaded_folder_is_reused_checked_and_mended(copied, shop_log, shop_artifacts, cli):
     assert gsla4rec.prepare(shop_log, out=copied).manifest == shop_artifacts.manifest
     [shard] = gsla4rec.load(copied).parts("shards", "train")
-    shard.place.write_bytes(shard.place.read_bytes()[:-1])
+    shard.location.write_bytes(shard.location.read_bytes()[:-1])
 
     with pytest.raises(InputError, match="does not match its checksum"):
         shard.verify()
-    assert shard.place in cli("verify", copied).stderr
+    assert shard.location in cli("verify", copied).stderr
     gsla4rec.prepare(shop_log, out=copied)
     assert shard.is_intact()
 
@@ -58,13 +58,13 @@ def test_another_programs_files_are_never_overwritten(bucket, shop_log, name):
 def test_a_job_that_fails_leaves_the_earlier_result_and_resumes(
     copied, shop_log, shop_artifacts, out, monkeypatch
 ):
-    def upload_no_receipt_of_shards(url, source, upload=Url.upload):
-        if "/shards/" in url and url.name == "receipt.json":
+    def upload_no_marker_of_shards(url, source, upload=Url.upload):
+        if "/shards/" in url and url.name == "marker.json":
             raise ConnectionError
         upload(url, source)
 
     with monkeypatch.context() as patch, pytest.raises(ConnectionError):
-        patch.setattr(Url, "upload", upload_no_receipt_of_shards)
+        patch.setattr(Url, "upload", upload_no_marker_of_shards)
         gsla4rec.prepare(shop_log, out=copied, settings=OTHER)
 
     assert gsla4rec.load(copied).manifest == shop_artifacts.manifest
@@ -75,14 +75,14 @@ def test_a_job_that_fails_leaves_the_earlier_result_and_resumes(
 def test_prune_spares_a_reader_and_then_removes_what_it_would_locally(copied, shop_log, out):
     reader = gsla4rec.load(copied)
     shards = reader.parts("shards")
-    (theirs := shards[0].place.parent / "notes.txt").write_bytes(b"mine")
+    (theirs := shards[0].location.parent / "notes.txt").write_bytes(b"mine")
     for root in (out, copied):
         manifest = gsla4rec.prepare(shop_log, out=root, settings=OTHER).manifest
 
     assert prune(copied) == folder.Pruned(0, 0, in_use=1)
     del reader
     assert prune(copied).files == prune(out).files > 0
-    assert theirs.exists() and not any(shard.place.exists() for shard in shards)
+    assert theirs.exists() and not any(shard.location.exists() for shard in shards)
     assert gsla4rec.prepare(shop_log, out=copied, settings=OTHER).manifest == manifest
 
 
@@ -105,8 +105,8 @@ def test_a_job_waits_for_prune(copied, shop_log, warnings):
 def test_a_killed_holders_lease_lapses(bucket, monkeypatch):
     with Lease(bucket, "killed") as killed, Lease(bucket, "next") as lease:
         assert lease.others() == ["killed"]
-        later = leases.time.time() + leases.TERM + 1
-        monkeypatch.setattr(leases.time, "time", lambda: later)
+        later = locks.time.time() + locks.TERM + 1
+        monkeypatch.setattr(locks.time, "time", lambda: later)
         assert lease.others() == []
         assert not killed.file.exists()
 
@@ -117,14 +117,14 @@ def test_a_new_run_removes_the_old_one_unless_another_trainer_is_at_work(bucket,
         return sum(file.suffix == ".safetensors" for file in bucket.files())
 
     assert weights_after(1) == 2
-    with Lease(bucket, "trainer"):
+    with Lease(bucket, "job"):
         assert weights_after(2) == 4
     assert weights_after(3) == 2
 
 
 def test_interim_files_go_only_while_no_other_job_is_at_work_or_can_start(bucket):
-    with claim(bucket) as alone:
-        with alone() as is_alone, Lease(bucket / "tables", "job") as newcomer:
-            assert is_alone and "prune" in newcomer.others()
-        with Lease(bucket / "tables", "job"), alone() as is_alone:
-            assert not is_alone
+    with claim(bucket) as lock:
+        with lock.try_exclusive() as is_exclusive, Lease(bucket / "tables", "job") as newcomer:
+            assert is_exclusive and "prune" in newcomer.others()
+        with Lease(bucket / "tables", "job"), lock.try_exclusive() as is_exclusive:
+            assert not is_exclusive

@@ -49,7 +49,7 @@ def test_a_run_has_the_same_files_and_keeps_its_curves(stored_run, local_run):
     there, here = (gsla4rec.Run.load(root).record for root in (stored_run, local_run))
     assert there["files"] == here["files"]
     assert there["artifacts"] == ["..", stored_run.parent]
-    names = {file.relative_to(stored_run).as_posix() for file in stored_run.files()}
+    names = {file.removeprefix(f"{stored_run}/") for file in stored_run.files()}
     assert names == {
         p.relative_to(local_run).as_posix() for p in local_run.rglob("*") if p.is_file()
     }

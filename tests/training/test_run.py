@@ -55,7 +55,7 @@ def test_damaged_weights_are_refused_and_training_again_mends_them(run, out):
     report = gsla4rec.evaluate(run)
     run.files("weights")[0].write_bytes(b"")
 
-    with pytest.raises(InputError, match="missing or damaged"):
+    with pytest.raises(InputError, match="Copy the run again"):
         gsla4rec.evaluate(run)
     assert gsla4rec.evaluate(gsla4rec.train(out, run.root, settings=SMALL)) == report
 

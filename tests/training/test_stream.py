@@ -13,7 +13,7 @@ from gsla4rec.training.stream import shuffled_batches
 
 
 def numbered_shards(folder, files, rows):
-    shards = [Part("shards", "train", folder / f"{n}.parquet", rows, "") for n in range(files)]
+    shards = [Part(folder / f"{n}.parquet", "", rows=rows, table="shards") for n in range(files)]
     for n, shard in enumerate(shards):
         pq.write_table(pa.table({"n": np.arange(rows) + rows * n}), shard.path, row_group_size=7)
     return shards

@@ -12,7 +12,7 @@ from gsla4rec.storage.urls import local_only
 from gsla4rec.tables.artifacts import Artifacts, read_record
 
 WRITERS = {"recbole": write_recbole, "session-rec": write_session_rec}
-RECEIPT = "export.json"
+RECORD = "export.json"
 _KIND, _VERSION = "gsla4rec-export", 1
 
 
@@ -47,14 +47,14 @@ def export(
                 stale.unlink()
         for name in written:
             (staging / name).replace(folder / name)
-    write_json(folder / RECEIPT, {"format": _KIND, "format_version": _VERSION, "files": written})
+    write_json(folder / RECORD, {"format": _KIND, "format_version": _VERSION, "files": written})
     return {"format": format, "dataset": folder.name, "files": [str(folder / n) for n in written]}
 
 
 def _earlier_files(folder: Path) -> dict[str, str]:
-    if not (folder / RECEIPT).exists():
+    if not (folder / RECORD).exists():
         return {}
-    return read_record(folder / RECEIPT, _KIND, _VERSION, "Name another folder.")["files"]
+    return read_record(folder / RECORD, _KIND, _VERSION, "Name another folder.")["files"]
 
 
 def _require_replaceable(path: Path, checksums: set[str | None]) -> None:

@@ -15,7 +15,7 @@ from gsla4rec.pipeline.ingest.sources import known_datasets, list_sources, resol
 from gsla4rec.settings import Overrides, Settings, flatten
 from gsla4rec.settings.presets import preset_values
 from gsla4rec.settings.yaml_files import read_yaml
-from gsla4rec.storage.urls import Place, locate
+from gsla4rec.storage.urls import Location, locate
 
 MEASURES = ("P@20", "MRR@20", "NDCG@20")  # those taken on validation after each epoch
 SEED = "train.seed"
@@ -118,7 +118,7 @@ def _located(place: str) -> Iterator[None]:
         raise InputError(f"{place}: {error}") from None
 
 
-def _read(path: Place) -> SweepFile:
+def _read(path: Location) -> SweepFile:
     document = read_yaml(path, "The sweep file")
     if not isinstance(document, dict):
         raise InputError("A sweep file holds `key: value` pairs, such as `grid:` and `seeds:`.")

@@ -10,7 +10,7 @@ from duckdb import DuckDBPyRelation
 
 from gsla4rec.storage.files import atomic
 from gsla4rec.storage.outputs import claim_parquet
-from gsla4rec.storage.urls import Place
+from gsla4rec.storage.urls import Location
 
 _FORMULA = re.compile(r"(?!-\d+(\.\d+)?(e[-+]?\d+)?\Z)\s*[-=+@]|[\t\r]")
 
@@ -35,7 +35,7 @@ def write_csv(header: Iterable[str], rows: Iterable[Iterable[str | None]], strea
         )
 
 
-def write_parquet(result: DuckDBPyRelation, path: Place) -> int:
+def write_parquet(result: DuckDBPyRelation, path: Location) -> int:
     """Write `result` to a new file, or over an earlier result, and return its rows."""
     import pyarrow.parquet as pq
 

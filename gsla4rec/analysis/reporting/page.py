@@ -13,7 +13,7 @@ from plotly.offline import get_plotlyjs
 
 from gsla4rec.storage.files import atomic
 from gsla4rec.storage.outputs import require_free, start_of
-from gsla4rec.storage.urls import Place, locate
+from gsla4rec.storage.urls import Location, locate
 
 # Every page opens with this, which tells an earlier report from a file of the user's.
 _SIGNATURE = "<!DOCTYPE html>\n<!-- Written by gsla4rec -->\n"
@@ -84,14 +84,14 @@ class Page:
             page=self, draw=draw, library=Markup(get_plotlyjs()), Table=Table, cell=_cell
         )
 
-    def write(self, out: str | os.PathLike[str]) -> Place:
+    def write(self, out: str | os.PathLike[str]) -> Location:
         path = require_writable(out)
         with atomic(path) as temporary:
             temporary.write_text(self.html(), "utf-8", errors="backslashreplace")
         return path
 
 
-def require_writable(out: str | os.PathLike[str]) -> Place:
+def require_writable(out: str | os.PathLike[str]) -> Location:
     """`out`, if it is new or an earlier page. Call this before slow work, to refuse early."""
     path = locate(out)
     require_free(path, start_of(path, len(_SIGNATURE)) == _SIGNATURE.encode(), "report")

@@ -12,7 +12,7 @@ from gsla4rec.analysis.reporting.sections.model import model_section
 from gsla4rec.analysis.reporting.sections.neighbors import neighbors_section
 from gsla4rec.common.errors import InputError
 from gsla4rec.settings.resources import Resources
-from gsla4rec.storage.urls import Place, locate
+from gsla4rec.storage.urls import Location, locate
 from gsla4rec.tables.artifacts import MANIFEST, RUN_RECORD, Artifacts
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def report(
 
 
 def _find_subject(
-    root: Place, data: Artifacts | str | os.PathLike[str] | None, no_run: bool
+    root: Location, data: Artifacts | str | os.PathLike[str] | None, no_run: bool
 ) -> Subject:
     is_run, is_prepared = (root / RUN_RECORD).is_file(), (root / MANIFEST).is_file()
     if not is_run and not is_prepared:
@@ -91,7 +91,7 @@ def _evaluate(subject: Subject, device: str, threads: int | None) -> dict[str, A
 
 
 def _lay_out(
-    root: Place, subject: Subject, measures: Measures | None, evaluation: dict[str, Any] | None
+    root: Location, subject: Subject, measures: Measures | None, evaluation: dict[str, Any] | None
 ) -> Page:
     figures: list[tuple[str, Any]] = []
     findings, sections = [], []

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
 
-from gsla4rec.pipeline.runner.receipts import Output
+from gsla4rec.pipeline.runner.markers import Output
 from gsla4rec.pipeline.runner.store import Stage, Store
 from gsla4rec.tables.artifacts import Part
 

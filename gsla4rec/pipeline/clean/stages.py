@@ -15,7 +15,7 @@ from gsla4rec.common.errors import InputError
 from gsla4rec.common.progress import log as logger
 from gsla4rec.pipeline.buckets import BYTES_PER_EVENT
 from gsla4rec.pipeline.clean.policy import NEVER, Cuts, resolve_defaults
-from gsla4rec.pipeline.runner.receipts import Output
+from gsla4rec.pipeline.runner.markers import Output
 from gsla4rec.pipeline.runner.store import Stage, Store, parts_of
 from gsla4rec.settings.cleaning import Clean, Split
 from gsla4rec.tables.artifacts import SPLITS, Part

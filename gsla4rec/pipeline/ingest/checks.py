@@ -7,7 +7,7 @@ from typing import Any
 from gsla4rec.common.errors import InputError
 from gsla4rec.pipeline.ingest.inputs import Input
 from gsla4rec.pipeline.ingest.names import simplify
-from gsla4rec.pipeline.runner.receipts import Output
+from gsla4rec.pipeline.runner.markers import Output
 from gsla4rec.pipeline.runner.store import parts_of
 from gsla4rec.settings.catalog import table_specs
 

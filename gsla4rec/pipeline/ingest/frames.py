@@ -1,39 +1,44 @@
 """Saves Polars, pandas and Arrow frames as Parquet, so that they are read and keyed like files."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+lazy import polars as pl
 
 from gsla4rec.common.errors import InputError
 from gsla4rec.pipeline.runner.folder import key_of
 from gsla4rec.pipeline.runner.store import Store
-from gsla4rec.storage.files import atomic, make_folder, temporary_name
-from gsla4rec.storage.urls import Place, Url
-from gsla4rec.tables.artifacts import TABLES
+from gsla4rec.storage.scratch import temporary_name
+from gsla4rec.storage.urls import Location
 
 
 @contextmanager
-def saved_frames(frames: Sequence[Any], store: Store) -> Iterator[list[Place]]:
+def saved_frames(frames: Sequence[Any], store: Store) -> Iterator[list[Location]]:
     """A file for each frame, where the store's tasks can read it, until the block ends."""
     assert store.resources.scratch is not None
-    home = store.root / TABLES / "frames" if store.pool.is_elsewhere else store.resources.scratch
-    make_folder(home)
-    # Named as leftovers are, so that they go in the end even if this job is killed.
-    places = [home / temporary_name(Path(key_of(str(n)))).name for n in range(len(frames))]
+    files: list[Location] = []
     try:
-        for frame, place in zip(frames, places, strict=True):
-            table = _to_arrow(frame).replace_schema_metadata()
-            with atomic(place) if isinstance(place, Url) else nullcontext(place) as path:
-                pq.write_table(table, path, use_dictionary=False, write_statistics=False)
-            del table
-        yield places
+        for number, frame in enumerate(frames):
+            # Named as leftovers are, so that it goes in the end even if this job is killed.
+            path = temporary_name(store.resources.scratch / key_of(str(number)))
+            _write(frame, path)
+            if store.pool.is_elsewhere:
+                files.append(store.tables.add(path, f"frames/{path.name}", durable=False).location)
+            else:
+                files.append(path)
+        yield files
     finally:
-        for place in places:
-            place.unlink(missing_ok=True)
+        for file in files:
+            file.unlink(missing_ok=True)
+
+
+def _write(frame: Any, path: Path) -> None:
+    table = _to_arrow(frame).replace_schema_metadata()
+    pq.write_table(table, path, use_dictionary=False, write_statistics=False)
 
 
 def _to_arrow(frame: Any) -> pa.Table:
@@ -55,8 +60,6 @@ def _to_arrow(frame: Any) -> pa.Table:
 
 
 def _from_polars(frame: Any) -> pa.Table:
-    import polars as pl
-
     # Arrow has no 128-bit integers, and would get the addresses of Python objects.
     as_text = [
         pl.Series(column.name, [None if value is None else str(value) for value in column])

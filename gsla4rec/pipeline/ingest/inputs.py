@@ -4,51 +4,45 @@ import glob
 import os
 import re
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from itertools import compress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from gsla4rec.common.errors import InputError
 from gsla4rec.pipeline.runner.store import Stage, Store, Workspace
 from gsla4rec.settings.resources import Resources
 from gsla4rec.settings.source import PATH_KEYS, Source
-from gsla4rec.storage.files import checksum, local_copy
+from gsla4rec.storage.files import checksum, etag, local_copy
+from gsla4rec.storage.folder import Folder
 from gsla4rec.storage.outputs import RECOMMENDATIONS, SWEEP_MARKER, is_signed
-from gsla4rec.storage.requests import AT_ONCE
-from gsla4rec.storage.urls import Place, Stat, Url, locate
+from gsla4rec.storage.requests import map_requests
+from gsla4rec.storage.stored import StoredFile
+from gsla4rec.storage.urls import Location, locate
 from gsla4rec.tables.artifacts import MANIFEST, TABLES
+lazy from gsla4rec.pipeline.ingest.frames import saved_frames
 
 # What lies beside logs in a folder. Any other file is read, so that none is skipped unnoticed.
 _NOT_A_LOG = re.compile(
     r"[._].*|(readme|licen[cs]e)(\.\w+)?|thumbs\.db|desktop\.ini"
-    r"|.*\.(md|ya?ml|crc|md5|sha256|item|user)",
+    r"|.*\.(md|ya?ml|crc|md5|sha256|item|user)|.*_\$folder\$",
     re.IGNORECASE,
 )
 
+CHECKSUM = Stage("checksums", f"{__name__}:checksum_object", version=2)
 
-CHECKSUM = Stage("checksums", f"{__name__}:checksum_object", version=1)
 
-
-@dataclass(frozen=True)
-class Input:
+@dataclass(frozen=True, kw_only=True)
+class Input(StoredFile):
     """One file of the log."""
 
-    place: Place
     label: str  # for messages and the manifest
     name: str  # for tables: unique in the log, and the same wherever its folder lies
     split: str | None
     size: int
-    modified: int | None  # None at a URL, where each download is checked instead
-    checksum: str
-
-    @property
-    def path(self) -> Path:
-        """Where a task reads it. The store has fetched it if it lies at a URL."""
-        assert isinstance(self.place, Path)
-        return self.place
+    modified: int | None = None  # None if it is downloaded, since each download is checked
 
     def has_changed(self) -> bool:
         """Whether it was written to after its checksum was taken."""
@@ -62,7 +56,7 @@ class Input:
 
 
 class _Found(NamedTuple):
-    place: Place
+    location: Location
     label: str
     name: str
     split: str | None = None
@@ -76,53 +70,49 @@ def open_inputs(store: Store, source: Source, frames: Sequence[Any]) -> Iterator
         return
     if key := next((key for key in PATH_KEYS if getattr(source, key)), None):
         raise InputError(f"There are both frames and source.{key} to read. Give only one of them.")
-    from gsla4rec.pipeline.ingest.frames import saved_frames
-
-    with saved_frames(frames, store) as places:
-        names = [f"frame {number}" for number in range(1, len(places) + 1)]
-        yield store.map(_measure_file, list(map(_Found, places, names, names, strict=False)))
-
-
-def _measure_file(file: _Found, resources: Resources) -> Input:
-    place, label, name, split = file
-    if isinstance(place, Url):
-        with local_copy(place, resources.scratch) as copy:  # a web server may not tell the size
-            return Input(place, label, name, split, copy.stat().st_size, None, checksum(copy))
-    if not os.path.lexists(place):
-        raise InputError(f"A worker cannot see {label}. Use a folder or a URL that all share.")
-    if not place.is_file():
-        raise InputError(f"{label} is not a regular file. Save the log to one and pass that.")
-    try:
-        stat, digest = place.stat(), checksum(place)
-    except OSError as error:
-        raise InputError(f"{label} cannot be read: {error.strerror}.") from None
-    return Input(place, label, name, split, stat.st_size, stat.st_mtime_ns, digest)
-
-
-def checksum_object(workspace: Workspace, url: Url, size: int, etag: str) -> dict[str, str]:
-    digest = checksum(url, workspace.resources.scratch)
-    if url.stat() != (size, etag):
-        raise InputError(f"{url} changed while it was read. Run again once it is complete.")
-    return {"checksum": digest}
+    with saved_frames(frames, store) as files:
+        names = [f"frame {number}" for number in range(1, len(files) + 1)]
+        yield store.map(_measure_file, list(map(_Found, files, names, names, strict=True)))
 
 
 def _measure(store: Store, files: list[_Found]) -> list[Input]:
-    """An object's checksum is stored under its tag, so an unchanged one is not downloaded."""
-    urls = [file.place for file in files if isinstance(file.place, Url)]
-    with ThreadPoolExecutor(AT_ONCE) as pool:
-        stats: dict[Place, Stat] = dict(zip(urls, pool.map(Url.stat, urls), strict=True))
-    tagged = {file: stat for file in files if (stat := stats.get(file.place)) and stat.etag}
-    tasks = [{"url": f.place, "size": s.st_size, "etag": s.etag} for f, s in tagged.items()]
-    inputs = {
-        file: Input(*file, stat.st_size, None, output.notes["checksum"])
-        for (file, stat), output in zip(tagged.items(), store.run(CHECKSUM, tasks), strict=True)
-    }
+    """An object's checksum is stored under its ETag, so an unchanged one is not downloaded."""
+    tags = map_requests(etag, [file.location for file in files])
+    tagged = {file: tag for file, tag in zip(files, tags, strict=True) if tag}
+    tasks = [{"url": file.location, "tag": tag} for file, tag in tagged.items()]
+    outputs = zip(tagged, store.run(CHECKSUM, tasks), strict=True)
+    inputs = {file: Input(**file._asdict(), **output.notes) for file, output in outputs}
     others = [file for file in files if file not in inputs]
     inputs.update(zip(others, store.map(_measure_file, others), strict=True))
     return [inputs[file] for file in files]
 
 
-def _find(source: Source, output: Place) -> list[_Found]:
+def _measure_file(file: _Found, resources: Resources) -> Input:
+    with local_copy(file.location, resources.scratch) as path:  # a web server may tell no size
+        if not os.path.lexists(path):
+            raise InputError(
+                f"A worker cannot see {file.label}. Use a folder or a URL that all share."
+            )
+        if not path.is_file():
+            raise InputError(
+                f"{file.label} is not a regular file. Save the log to one and pass that."
+            )
+        try:
+            stat, digest = path.stat(), checksum(path)
+        except OSError as error:
+            raise InputError(f"{file.label} cannot be read: {error.strerror}.") from None
+    modified = stat.st_mtime_ns if path == file.location else None
+    return Input(**file._asdict(), checksum=digest, size=stat.st_size, modified=modified)
+
+
+def checksum_object(workspace: Workspace, url: Location, tag: str) -> dict[str, Any]:
+    notes = {"checksum": checksum(url, workspace.resources.scratch), "size": url.stat().st_size}
+    if etag(url) != tag:
+        raise InputError(f"{url} changed while it was read. Run again once it is complete.")
+    return notes
+
+
+def _find(source: Source, output: Location) -> list[_Found]:
     """Each file once, by split and then by path. What a job wrote in `output` is passed over."""
     given = [key for key in PATH_KEYS if getattr(source, key)]
     if not given:
@@ -132,11 +122,11 @@ def _find(source: Source, output: Place) -> list[_Found]:
             f"Both source.path and source.{given[1]} are set. Use source.path for one log, or "
             "source.train, source.valid and source.test for files already split."
         )
-    found: dict[Place, _Found] = {}
+    found: dict[Location, _Found] = {}
     names: set[str] = set()
     for key in given:
         split = None if key == "path" else key
-        files: list[tuple[Place, str]] = []
+        files: list[tuple[Location, str]] = []
         for text in getattr(source, key):
             if not (matches := _expand(text, output.resolve())):
                 advice = "Check the path."
@@ -147,85 +137,40 @@ def _find(source: Source, output: Place) -> list[_Found]:
         for path, name in sorted(files, key=_natural_order):
             if (real := path.resolve()) not in found:
                 found[real] = _Found(
-                    path.absolute(), str(path), _claim_name(name, path, names), split
+                    path.absolute(), str(path), _unique_name(name, path, names), split
                 )
             elif (first := found[real].split) != split:
                 raise InputError(f"{path} is in source.{first} and source.{key}. Keep it in one.")
     return list(found.values())
 
 
-def _expand(text: str, output: Place) -> Sequence[tuple[Place, str]]:
+def _expand(text: str, output: Location) -> list[tuple[Location, str]]:
     """The files that one argument stands for, each with its name below the argument's folder."""
-    path = locate(os.path.expanduser(text))  # noqa: PTH111 (Path's raises on ~nobody)
-    if isinstance(path, Url):
-        return _expand_url(path, output)
-    if path.is_dir():
-        root, matches = path, [path]
-    elif path.exists():
-        return [(path, path.name)]
-    else:
-        root = next((parent for parent in path.parents if parent.is_dir()), Path())
-        pattern = str(path.relative_to(root))
-        matches = [root / m for m in glob.glob(pattern, root_dir=root, recursive=True)]  # noqa: PTH207
-    written = _written(root, output)
-    return [
-        (file, file.relative_to(root).as_posix())
-        for match in matches
-        if not (_NOT_A_LOG.fullmatch(match.name) and path.name.strip("*") == "")
-        for file in _walk(match, root, written)
-    ]
+    root = given = locate(os.path.expanduser(text))  # noqa: PTH111 (Path's raises on ~nobody)
+    if given.exists() and not given.is_dir():
+        return [(given, given.name)]
+    pattern = PurePosixPath()
+    while glob.has_magic(str(root)) and root.parent != root and not root.is_dir():
+        root, pattern = root.parent, root.name / pattern
+    written = [output]
+    if f"{root.resolve()}/".startswith(f"{output}/"):  # as with --out .
+        written = [output / name for name in (TABLES, MANIFEST, "run")]
+
+    @cache
+    def is_in_sweep(folder: Location) -> bool:
+        return folder != root and (is_in_sweep(folder.parent) or (folder / SWEEP_MARKER).exists())
+
+    def is_log(name: str) -> bool:
+        file = root / name
+        is_written = f"{file.resolve()}/".startswith(tuple(f"{path}/" for path in written))
+        return not (is_written or is_in_sweep(file.parent) or is_signed(file, RECOMMENDATIONS))
+
+    folder = Folder.at(root)
+    names = folder.files(str(pattern) if pattern.parts else "*", skip=_NOT_A_LOG.fullmatch)
+    return [(root / name, name) for name in compress(names, folder.map(is_log, names))]
 
 
-def _expand_url(url: Url, output: Place) -> list[tuple[Url, str]]:
-    """The same from one listing, since each question to a store is a round trip."""
-    if url.is_file():
-        return [(url, url.name)]
-    from fsspec.utils import glob_translate
-
-    root = url
-    while glob.has_magic(root) and "/" in str(root.key) and not root.is_dir():
-        root = root.parent
-    pattern = str(url.relative_to(root)) if root != url else "*"
-    is_match = re.compile(glob_translate(pattern)).fullmatch
-    listed = root.files()
-    sweeps = [f.parent for f in listed if f.name == SWEEP_MARKER and f.parent != root]
-    written = [*_written(root, output), *sweeps]
-
-    def is_log(file: Url) -> bool:
-        names = file.relative_to(root).parts
-        depths = [n for n in range(1, len(names) + 1) if is_match("/".join(names[:n]))]
-        if not depths or any(map(file.is_relative_to, written)):
-            return False
-        # As on a file system: a match's own name counts only if no more than a star chose it.
-        checked = names[depths[0] - (pattern.rpartition("/")[2].strip("*") == "") :]
-        if any(name.startswith(".") for name in names) or any(map(_NOT_A_LOG.fullmatch, checked)):
-            return False
-        return not is_signed(file, RECOMMENDATIONS)
-
-    with ThreadPoolExecutor(AT_ONCE) as pool:
-        logs = compress(listed, pool.map(is_log, listed))
-        return [(file, file.relative_to(root).as_posix()) for file in logs]
-
-
-def _written(root: Place, output: Place) -> list[Place]:
-    holds_logs = root.resolve().is_relative_to(output)  # as with --out .
-    return [output / name for name in (TABLES, MANIFEST, "run")] if holds_logs else [output]
-
-
-def _walk(path: Path, root: Path, written: list[Place]) -> Iterator[Path]:
-    real = os.path.realpath(path)  # as text, since this runs for each of thousands of files
-    if f"{real}/".startswith(tuple(f"{place}/" for place in written)):
-        return
-    if not path.is_dir():
-        if not is_signed(path, RECOMMENDATIONS):
-            yield path
-    elif path == root or not (path / SWEEP_MARKER).exists():
-        for child in path.iterdir():
-            if not _NOT_A_LOG.fullmatch(child.name):
-                yield from _walk(child, root, written)
-
-
-def _claim_name(name: str, path: Place, taken: set[str]) -> str:
+def _unique_name(name: str, path: Location, taken: set[str]) -> str:
     """`name`, or as much more of the path as it takes to tell this file from earlier ones."""
     if name in taken:
         parts = Path(path.absolute()).parts
@@ -235,9 +180,9 @@ def _claim_name(name: str, path: Place, taken: set[str]) -> str:
     return os.fsencode(name).decode(errors="replace")
 
 
-def _natural_order(file: tuple[Place, str]) -> tuple[list[str | int], str, str]:
+def _natural_order(file: tuple[Location, str]) -> tuple[list[str | int], str, str]:
     """day2 before day10."""
-    place, name = file
-    path = place if isinstance(place, Url) else os.path.abspath(place)  # noqa: PTH100 (not a link's target)
-    pieces = re.split(r"([0-9]+)", path)
-    return [int(piece) if odd % 2 else piece for odd, piece in enumerate(pieces)], path, name
+    location, name = file
+    path = os.path.normpath(location.absolute())  # not a link's target
+    runs = re.split(r"([0-9]+)", path)
+    return [int(run) if odd % 2 else run for odd, run in enumerate(runs)], path, name

@@ -15,7 +15,7 @@ from gsla4rec.settings.catalog import (
     read_catalog,
 )
 from gsla4rec.settings.source import PATH_KEYS
-from gsla4rec.storage.urls import Url, locate, locate_from
+from gsla4rec.storage.urls import as_typed, locate, locate_from
 lazy from gsla4rec.pipeline.ingest.demo import synthetic_clicks
 
 type PathLike = str | os.PathLike[str]
@@ -34,7 +34,7 @@ class Dataset:
 def resolve_sources(sources: Any, catalog: PathLike | None = None) -> Dataset:
     """The dataset that `sources` stand for. A file wins over a catalog dataset of its name."""
     sources = list_sources(sources)
-    paths = [_path_text(source) for source in sources if isinstance(source, str | os.PathLike)]
+    paths = [as_typed(source) for source in sources if isinstance(source, str | os.PathLike)]
     if not paths:
         return Dataset(frames=tuple(sources))
     if len(paths) < len(sources):
@@ -77,8 +77,3 @@ def _resolve_entry(name: str, catalog: Catalog) -> Dataset:
     }
     frames = () if entry.synthetic is None else (synthetic_clicks(**entry.synthetic),)
     return Dataset(name, entry.overrides | located, frames, entry.presets)
-
-
-def _path_text(source: PathLike) -> str:
-    """A path as it was typed, or a URL that has passed its checks."""
-    return str(location) if isinstance(location := locate(source), Url) else os.fspath(source)

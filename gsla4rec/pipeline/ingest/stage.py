@@ -12,7 +12,7 @@ from gsla4rec.pipeline.buckets import Bucket, EventFiles, hands_of, make_buckets
 from gsla4rec.pipeline.ingest import checks
 from gsla4rec.pipeline.ingest.inputs import Input, open_inputs
 from gsla4rec.pipeline.ingest.time_formats import MONTH_FIRST, check_time_format, settle_day_order
-from gsla4rec.pipeline.runner.receipts import Output
+from gsla4rec.pipeline.runner.markers import Output
 from gsla4rec.pipeline.runner.store import Stage, Store, parts_of
 from gsla4rec.settings.source import PATH_KEYS, Source
 from gsla4rec.tables.artifacts import Part

@@ -3,7 +3,6 @@
 import json
 import os
 import pkgutil
-import shutil
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -14,20 +13,26 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+lazy import duckdb
+
 from gsla4rec.common.errors import InputError
 from gsla4rec.common.progress import track
 from gsla4rec.pipeline.runner.executors import Pool, open_pool
-from gsla4rec.pipeline.runner.fetching import fetched
-from gsla4rec.pipeline.runner.folder import LOCK, Alone, claim, key_of, map_files
-from gsla4rec.pipeline.runner.receipts import Output, Written, commit, recorded, stored
+from gsla4rec.pipeline.runner.folder import LOCK, claim, key_of
+from gsla4rec.pipeline.runner.markers import Output, Written, commit, read_intact, read_marker
 from gsla4rec.settings.resources import Resources
-from gsla4rec.storage.files import temporary_name
+from gsla4rec.storage.cache import Cache
+from gsla4rec.storage.folder import Folder
+from gsla4rec.storage.locks import Lock
 from gsla4rec.storage.scratch import job_scratch, joined_scratch
-from gsla4rec.storage.urls import Place, Url, local_only, locate
+from gsla4rec.storage.stored import StoredFile, fetched
+from gsla4rec.storage.urls import Location, local_only, locate
 from gsla4rec.tables.artifacts import TABLES, Part
 from gsla4rec.tables.database import DECLARED_SQL, queries
 
-Task = Mapping[str, Any]
+IDLE_BYTES = 500_000_000  # of downloaded inputs that a machine keeps for later tasks
+
+type Task = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -66,17 +71,21 @@ def parts_of(outputs: Iterable[Output], table: str) -> list[Part]:
 
 @dataclass(frozen=True)
 class Store:
-    root: Place
+    root: Location
     pool: Pool
     resources: Resources  # of the whole job, with its scratch folder on this machine
     job: str  # the name of that folder, on any machine
-    alone: Alone
-    used: dict[Place, Output] = field(default_factory=dict)  # by folder, in the order asked for
-    interim: dict[Place, tuple[Stage, Task]] = field(default_factory=dict)  # what makes each
-    whole: set[Place] = field(default_factory=set)  # folders whose files this job has seen
+    lock: Lock
+    used: dict[Location, Output] = field(default_factory=dict)  # by folder, in the order asked for
+    interim: dict[Location, tuple[Stage, Task]] = field(default_factory=dict)  # what makes each
+    present: set[Location] = field(default_factory=set)  # folders whose files this job has seen
+
+    @property
+    def tables(self) -> Folder:
+        return Folder.at(self.root / TABLES)
 
     def run(self, stage: Stage, tasks: Sequence[Task], bytes_each: int = 0) -> list[Output]:
-        """The output of each task, running only those that are not stored whole.
+        """The output of each task, running only those that are not stored intact.
 
         `bytes_each` is about what a task writes, so that a disk too small is found beforehand.
         """
@@ -84,49 +93,49 @@ class Store:
         by_folder = dict(zip(folders, tasks, strict=True))
         if stage.interim:
             self.interim.update((folder, (stage, task)) for folder, task in by_folder.items())
-        self._make_missing(stage, by_folder, recorded if stage.interim else stored, bytes_each)
+        read = read_marker if stage.interim else read_intact
+        self._make_missing(stage, by_folder, read, bytes_each)
         return [self.used[folder] for folder in folders]
 
     def discard_interim(self) -> None:
-        """Delete the files of the interim stages. Their receipts keep the later keys known."""
-        if isinstance(self.root, Url) and not self.whole:  # a cached job would ask in vain
-            return
-        places = [part.place for folder in self.interim for part in self.used[folder].parts]
-        with self.alone() as is_alone:
-            if is_alone:
-                map_files(self.root, lambda place: place.unlink(missing_ok=True), places)
-                self.whole.clear()
+        """Delete the files of the interim stages. Their markers keep the later keys known."""
+        files = [part.location for folder in self.interim for part in self.used[folder].parts]
+        if files and (self.present or files[-1].exists()):  # a cached job has none to delete
+            with self.lock.try_exclusive() as is_exclusive:
+                if is_exclusive:
+                    self.tables.remove(map(self.tables.name_of, files))
+                    self.present.clear()
 
     def _make_missing(
         self,
         stage: Stage,
-        tasks: dict[Place, Task],
-        look: Callable[[Place], Output | None],
+        tasks: dict[Location, Task],
+        read: Callable[[Location], Output | None],
         bytes_each: int = 0,
     ) -> None:
-        outputs = dict(zip(tasks, self.map(partial(_look, look), list(tasks)), strict=True))
+        outputs = dict(zip(tasks, self.map(partial(_read, read), list(tasks)), strict=True))
         if missing := [folder for folder, output in outputs.items() if output is None]:
             self._restore_inputs([tasks[folder] for folder in missing])
-            _require_space(self.root, stage, len(missing) * bytes_each)
+            _require_space(self.tables, stage, len(missing) * bytes_each)
             # Imported here, since threads that import one package at once can see it half made.
             function = pkgutil.resolve_name(stage.function)
             work = [(tasks[folder], folder) for folder in missing]
-            made = self.map(partial(_run_task, function, stage.sql), work, stage.name)
+            made = self.map(partial(_run_task, function, stage), work, stage.name)
             outputs.update(zip(missing, made, strict=True))
-            self.whole.update(missing)
+            self.present.update(missing)
         self.used.update(outputs)
 
     def _restore_inputs(self, tasks: Sequence[Task]) -> None:
         """Make again the interim files that these tasks read, if they are gone."""
-        if not (doubtful := self.interim.keys() - self.whole):
+        if not (absent := self.interim.keys() - self.present):
             return
-        wanted = defaultdict[Stage, dict[Place, Task]](dict)
-        for folder in sorted(doubtful & {part.place.parent for part in _parts_in(tasks)}, key=str):
+        wanted = defaultdict[Stage, dict[Location, Task]](dict)
+        for folder in sorted(absent & {f.location.parent for f in _files_in(tasks)}, key=str):
             stage, task = self.interim[folder]
             wanted[stage][folder] = task
         for stage, makers in wanted.items():
-            self._make_missing(stage, makers, partial(stored, quietly=True))
-            self.whole.update(makers)
+            self._make_missing(stage, makers, partial(read_intact, warn=False))
+            self.present.update(makers)
 
     def map(
         self, function: Callable[[Any, Resources], Any], jobs: Sequence[Any], title: str = ""
@@ -168,15 +177,15 @@ def open_store(
     folder = locate(root).absolute()
     with job_scratch(parent) as own:
         pool = open_pool(executor, resources, own)
-        with claim(folder) as alone, pool as running:
-            yield Store(folder, running, replace(resources, scratch=own), own.name, alone)
+        with claim(folder) as lock, pool as running:
+            yield Store(folder, running, replace(resources, scratch=own), own.name, lock)
 
 
-def _require_space(root: Place, stage: Stage, needed: int) -> None:
-    if isinstance(root, Path) and needed > (free := shutil.disk_usage(root).free):
+def _require_space(tables: Folder, stage: Stage, needed: int) -> None:
+    if needed > (free := tables.free_bytes()):
         raise OSError(
-            f"The stage '{stage.name}' will write about {needed / 1e9:,.1f} GB, and {root} has "
-            f"{free / 1e9:,.1f} GB free. Make room, and run the same command again to resume."
+            f"The stage '{stage.name}' will write about {needed / 1e9:,.1f} GB, and {tables.root} "
+            f"has {free / 1e9:,.1f} GB free. Make room, and run the same command again to resume."
         )
 
 
@@ -194,14 +203,45 @@ def _content(value: Any) -> Any:
     raise TypeError(f"{value!r} cannot be part of a key")
 
 
-def _parts_in(tasks: Sequence[Task]) -> set[Part]:
-    found: set[Part] = set()
-    json.dumps(tasks, default=lambda it: found.add(it) if isinstance(it, Part) else _content(it))
-    return found
+def _files_in(value: Any) -> list[StoredFile]:
+    files: list[StoredFile] = []
+
+    def collect(file: StoredFile) -> StoredFile:
+        files.append(file)
+        return file
+
+    _replace_files(collect, value)
+    return files
 
 
-def _look(look: Callable[[Place], Output | None], folder: Place, _: Resources) -> Output | None:
-    return look(folder)
+def _replace_files(change: Callable[[StoredFile], StoredFile], value: Any) -> Any:
+    """`value` with `change` made to each stored file in it, however deep that lies."""
+    if isinstance(value, StoredFile):
+        return change(value)
+    if isinstance(value, Mapping):
+        return {key: _replace_files(change, inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        remake = getattr(value, "_make", type(value))  # a NamedTuple has the first
+        return remake([_replace_files(change, inner) for inner in value])
+    if is_dataclass(value) and not isinstance(value, type):
+        fields = _replace_files(change, vars(value))
+        return value if fields == vars(value) else replace(value, **fields)
+    return value
+
+
+@contextmanager
+def local_inputs(task: Task, scratch: Path) -> Iterator[Task]:
+    """`task` with each of its files on this machine, whose tasks share the downloads."""
+    with fetched(_files_in(task), Cache(scratch / "fetched", IDLE_BYTES)) as copies:
+
+        def relocate(file: StoredFile) -> StoredFile:
+            return replace(file, location=copies.get(file.location, file.location))
+
+        yield _replace_files(relocate, task) if copies else task
+
+
+def _read(read: Callable[[Location], Output | None], folder: Location, _: Resources) -> Any:
+    return read(folder)
 
 
 def _in_scratch(
@@ -219,34 +259,24 @@ def _result_or_fault(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _run_task(
-    function: Callable[..., Any],
-    sql: tuple[str, ...],
-    work: tuple[Task, Place],
-    resources: Resources,
+    function: Callable[..., Any], stage: Stage, work: tuple[Task, Location], resources: Resources
 ) -> Output:
-    import duckdb
-
     (task, folder), scratch, started = work, resources.scratch, time.time()
     assert scratch is not None
     if not ((tables := folder.parent.parent) / LOCK).exists():
         raise InputError(
             f"A worker cannot see {tables.parent}. Use a folder or a URL that all machines share."
         )
-    draft = scratch / folder.name if isinstance(folder, Url) else folder
-    workspace = Workspace(temporary_name(draft), resources)
-    workspace.folder.mkdir(parents=True)
-    try:
-        with fetched(task, scratch) as local, DECLARED_SQL.set(sql):
-            notes = function(workspace, **local)
-        return commit(
-            workspace.folder, workspace.claimed, folder, {"notes": notes or {}, "started": started}
-        )
-    except duckdb.OutOfMemoryException:
-        raise InputError(
-            f"The stage '{folder.parent.name}' ran out of memory. Raise --memory-limit, or lower "
-            "--threads, and run the same command again to resume."
-        ) from None
-    except duckdb.IOException as error:
-        raise OSError(str(error)) from error
-    finally:
-        shutil.rmtree(workspace.folder, ignore_errors=True)
+    with Folder.at(tables).drafts(scratch) as drafts:
+        workspace = Workspace(drafts, resources)
+        try:
+            with local_inputs(task, scratch) as local, DECLARED_SQL.set(stage.sql):
+                notes = function(workspace, **local)
+        except duckdb.OutOfMemoryException:
+            raise InputError(
+                f"The stage '{stage.name}' ran out of memory. Raise --memory-limit, or lower "
+                "--threads, and run the same command again to resume."
+            ) from None
+        except duckdb.IOException as error:
+            raise OSError(str(error)) from error
+        return commit(drafts, workspace.claimed, folder, notes=notes or {}, started=started)

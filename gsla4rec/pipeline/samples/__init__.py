@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from gsla4rec.pipeline.runner import worker_cache
-from gsla4rec.pipeline.runner.receipts import Output
+from gsla4rec.pipeline.runner.markers import Output
 from gsla4rec.pipeline.runner.store import Stage, Store, parts_of
 from gsla4rec.settings import Settings
 from gsla4rec.tables.artifacts import Part, sessions_before

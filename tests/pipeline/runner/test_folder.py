@@ -5,8 +5,8 @@ from queue import SimpleQueue
 import pytest
 
 from gsla4rec.common.errors import InputError
+from gsla4rec.common.progress import log
 from gsla4rec.pipeline.prepare import prepare
-from gsla4rec.pipeline.runner import folder
 from gsla4rec.pipeline.runner.folder import claim, prune
 from gsla4rec.tables.artifacts import Artifacts
 
@@ -54,7 +54,7 @@ def test_prune_removes_only_what_is_superseded(shop_log, out):
         path.write_text("mine")
     manifest = prepare(shop_log, out=out, settings=OTHER).manifest
 
-    assert prune(out).files == 12  # three splits of neighbors and shards, and their receipts
+    assert prune(out).files == 12  # three splits of neighbors and shards, and their markers
     assert not old_shard.path.exists()
     assert all(path.exists() for path in theirs)
     # The manifest holds each stage's time, so it is equal only if nothing had to run again.
@@ -75,7 +75,7 @@ def test_prune_spares_the_files_of_a_reader_until_it_is_done(shop_log, out):
 def test_a_second_job_waits_for_the_first(out, monkeypatch):
     with ThreadPoolExecutor(1) as pool, claim(out):
         said = SimpleQueue()
-        monkeypatch.setattr(folder.log, "warning", lambda message, *_: said.put(message))
+        monkeypatch.setattr(log, "warning", lambda message, *_: said.put(message))
         second = pool.submit(prune, out)
         assert "Waiting" in said.get(timeout=30)
         assert not second.done()

@@ -83,7 +83,7 @@ def test_a_failed_task_leaves_nothing_and_finished_ones_stay(run, tmp_path):
     assert ran == []
 
 
-@pytest.mark.parametrize("name", ["numbers-00000.parquet", "receipt.json"])
+@pytest.mark.parametrize("name", ["numbers-00000.parquet", "marker.json"])
 @pytest.mark.parametrize("damage", [lambda path: path.unlink(), lambda path: path.write_text("")])
 def test_a_damaged_output_is_rebuilt(run, name, damage):
     [part] = run(1, 2)[0].parts
