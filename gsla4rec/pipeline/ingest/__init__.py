@@ -2,7 +2,7 @@
 
     inputs → formats/ → lists → roles, expressions → ids, times → convert → gaps
 
-`stage` runs `convert` once for each input, or for each portion of a large one. What it imports
+`stage` runs `convert` once for each input, or for each partition of a large one. What it imports
 loads no engine.
 """
 

@@ -7,6 +7,7 @@ from typing import Any
 from gsla4rec.common.errors import InputError
 from gsla4rec.pipeline.ingest.inputs import Input
 from gsla4rec.pipeline.ingest.names import simplify
+from gsla4rec.pipeline.ingest.notes import Notes, add_notes
 from gsla4rec.pipeline.runner.markers import Output
 from gsla4rec.pipeline.runner.store import parts_of
 from gsla4rec.settings.catalog import table_specs
@@ -37,11 +38,11 @@ def check_kept_names(names: Sequence[str]) -> None:
         taken[name.lower()] = "source.keep"
 
 
-def check_same_columns(outputs: Mapping[Input, Output]) -> None:
+def check_same_columns(notes: Mapping[Input, Notes]) -> None:
     """Files may order and spell their columns differently, but a role must mean one thing."""
     layouts: dict[frozenset[tuple[str, str]], str] = {}
-    for file, output in outputs.items():
-        columns = output.notes["columns"]
+    for file, own in notes.items():
+        columns = own["columns"]
         layout = frozenset((role, simplify(name)) for role, name in columns.items())
         chosen = ", ".join(f"{role} '{name}'" for role, name in columns.items())
         layouts.setdefault(layout, f"{file.label} has {chosen}")
@@ -50,10 +51,10 @@ def check_same_columns(outputs: Mapping[Input, Output]) -> None:
         raise InputError(f"{first}, but {second}. Give all files of a log the same columns.")
 
 
-def check_same_id_spelling(outputs: Mapping[Input, Output]) -> None:
+def check_same_id_spelling(notes: Mapping[Input, Notes]) -> None:
     """pandas writes 7 as 7.0 in a file where one id is missing, and as 7 in the others."""
     for role in ("session", "item"):
-        files = {output.notes["float_ids"].get(role): file for file, output in outputs.items()}
+        files = {own["float_ids"].get(role): file for file, own in notes.items()}
         if True in files and False in files:
             raise InputError(
                 f"{files[True].label} writes {role} ids like 7.0 and {files[False].label} does "
@@ -63,7 +64,7 @@ def check_same_id_spelling(outputs: Mapping[Input, Output]) -> None:
 
 
 def check_no_copies(outputs: Mapping[Input, Output]) -> None:
-    """A file beside its copy, or its gzipped twin, would count every click twice."""
+    """A file beside its copy, compressed or not, would count every click twice."""
     seen: dict[tuple[Any, ...], Input] = {}
     for file, output in outputs.items():
         clicks = tuple(part.checksum for part in parts_of([output], "events") if part.rows)
@@ -74,37 +75,31 @@ def check_no_copies(outputs: Mapping[Input, Output]) -> None:
             )
 
 
-def check_rejects(outputs: Mapping[Input, Output], max_rejected: float) -> None:
-    _check_share(outputs, max_rejected, f"source.max_rejected allows {max_rejected * 100:g}%")
+def check_rejects(notes: Mapping[Input, Notes], max_rejected: float) -> None:
+    _check_share(notes, max_rejected, f"source.max_rejected allows {max_rejected * 100:g}%")
     # One ruined day is a small share of a long log.
-    for file, output in outputs.items():
-        if output.notes["rejected"] > 1:
-            _check_share({file: output}, max(0.5, max_rejected), f"it is most of {file.label}")
+    for file, own in notes.items():
+        if own["rejected"] > 1:
+            _check_share({file: own}, max(0.5, max_rejected), f"it is most of {file.label}")
 
 
-def describe_rejects(outputs: Mapping[Input, Output]) -> str:
-    rejected, rows = _count_rejects(outputs)
-    dropped = sum((Counter(output.notes["dropped"]) for output in outputs.values()), Counter())
-    reasons = ", ".join(f"{n:,} {why}" for why, n in dropped.most_common() if why in _EXPLANATIONS)
-    worst = max(outputs, key=lambda file: outputs[file].notes["rejected"])
-    example = outputs[worst].notes["first_reject"]
+def describe_rejects(notes: Mapping[Input, Notes]) -> str:
+    total = add_notes(notes.values())
+    dropped = Counter[str](total["dropped"]).most_common()
+    reasons = ", ".join(f"{count:,} {why}" for why, count in dropped if why in _EXPLANATIONS)
+    worst = max(notes, key=lambda file: notes[file]["rejected"])
+    example = notes[worst]["first_reject"]
     fault = _EXPLANATIONS[example["reason"]].format(**example)
     return (
-        f"{rejected:,} of {rows:,} rows cannot be used ({reasons}). For example, line "
-        f"{example['line']:,} of {worst.label} {fault}."
+        f"{total['rejected']:,} of {total['rejected'] + total['kept']:,} rows cannot be used "
+        f"({reasons}). For example, line {example['line']:,} of {worst.label} {fault}."
     )
 
 
-def _check_share(outputs: Mapping[Input, Output], limit: float, rule: str) -> None:
-    rejected, rows = _count_rejects(outputs)
-    if rejected > limit * rows:
+def _check_share(notes: Mapping[Input, Notes], limit: float, rule: str) -> None:
+    total = add_notes(notes.values())
+    if total["rejected"] > limit * (total["rejected"] + total["kept"]):
         raise InputError(
-            f"{describe_rejects(outputs)} That is too many: {rule}. Fix the log, or raise "
+            f"{describe_rejects(notes)} That is too many: {rule}. Fix the log, or raise "
             "source.max_rejected to go on without these rows."
         )
-
-
-def _count_rejects(outputs: Mapping[Input, Output]) -> tuple[int, int]:
-    """The rows rejected, and those together with the rows kept."""
-    rejected = sum(output.notes["rejected"] for output in outputs.values())
-    return rejected, rejected + sum(part.rows for part in parts_of(outputs.values(), "events"))

@@ -1,7 +1,6 @@
 """Sorts raw rows into events, rejects, and rows that the user's filter leaves out."""
 
 from collections import Counter
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -10,8 +9,9 @@ import pyarrow.compute as pc
 from gsla4rec.pipeline.ingest.columns import Column
 from gsla4rec.pipeline.ingest.expressions import Expression
 from gsla4rec.pipeline.ingest.formats.log import Rows
-from gsla4rec.pipeline.ingest.ids import is_rounded, to_ids, to_text
+from gsla4rec.pipeline.ingest.ids import is_rounded, look_like_floats, to_ids, to_text
 from gsla4rec.pipeline.ingest.lists import expand
+from gsla4rec.pipeline.ingest.notes import Notes
 from gsla4rec.pipeline.ingest.roles import Roles
 from gsla4rec.pipeline.ingest.schemas import EVENTS, ORDER, REJECTS, TIME
 from gsla4rec.pipeline.ingest.times import Times, read_order, read_times
@@ -20,21 +20,11 @@ from gsla4rec.settings.source import Source
 _NO_REJECTS = REJECTS.empty_table()
 
 
-@dataclass(frozen=True)
-class Clicks:
-    events: pa.Table
-    rejects: pa.Table
-    read: int
-    dropped: Counter[str]
-    day_order: dict[str, str]  # see `Times`
-
-
 class ClickReader:
-    """Applies one file's roles and the filter to any piece of it."""
+    """Applies one file's roles and the filter to any batch of it."""
 
     def __init__(self, name: str, roles: Roles, source: Source) -> None:
-        self._name, self._unnest, self._time_format = name, roles.unnest, source.time_format
-        self._kept = roles.kept
+        self._name, self._roles, self._time_format = name, roles, source.time_format
         chosen = roles.chosen | ({"where": source.where} if source.where else {})
         self._values = {
             key: value
@@ -45,15 +35,16 @@ class ClickReader:
 
     def columns(self) -> list[str]:
         """The columns that have to be read."""
-        names = list(self._unnest)
-        for value in [*self._values.values(), *self._kept.values()]:
+        names = list(self._roles.unnest)
+        for value in [*self._values.values(), *self._roles.kept.values()]:
             names += [value.path[0]] if isinstance(value, Column) else value.inputs()
         return list(dict.fromkeys(names))
 
-    def read(self, rows: Rows) -> Clicks:
+    def read(self, rows: Rows) -> tuple[pa.Table, pa.Table, Notes]:
+        """One batch's events and rejects."""
         dropped = Counter(malformed_row=len(rows.malformed))
-        if self._unnest:
-            lists, rows = len(rows.lines), expand(rows, self._unnest)
+        if self._roles.unnest:
+            lists, rows = len(rows.lines), expand(rows, self._roles.unnest)
             dropped["empty_list"] = lists - len(np.unique(rows.lines))
         read = len(rows.lines) + dropped.total()
         if "where" in self._values:
@@ -63,7 +54,7 @@ class ClickReader:
 
         owner = "user" if "user" in self._values else "session"
         raw = {role: self._value(role, rows) for role in self._values if role != "where"}
-        session = to_ids(raw[owner], owner) if owner in raw else self._one_session_a_row(rows)
+        session = to_ids(raw[owner], owner) if owner in raw else self._session_per_line(rows)
         item = to_ids(raw["item"], "item")
         time, order = Times(pa.nulls(len(item), TIME), {}), Times(pa.nulls(len(item), ORDER), {})
         faults = {f"no_{owner}": _is_null(session), "no_item": _is_null(item)}
@@ -76,7 +67,7 @@ class ClickReader:
             faults["unreadable_order"] = _is_null(order.values)
 
         events = pa.table([session, item, time.values, order.values], names=EVENTS.names[:-1])
-        for name, column in self._kept.items():
+        for name, column in self._roles.kept.items():
             events = events.append_column(name, to_text(column.values_in(rows.table)))
         bad = np.logical_or.reduce(list(faults.values()))
         rejects = _NO_REJECTS
@@ -89,7 +80,18 @@ class ClickReader:
         events = events.add_column(
             EVENTS.get_field_index("row"), "row", pa.array(np.arange(len(events)))
         )
-        return Clicks(events, rejects, read, +dropped, time.day_order | order.day_order)
+        notes = {
+            "columns": {role: str(value) for role, value in self._roles.chosen.items()},
+            "kept_columns": list(self._roles.kept),
+            "read": read,
+            "kept": len(events),
+            "rejected": len(rejects),
+            "dropped": +dropped,
+            "first_reject": next(iter(rejects[:1].to_pylist()), None),
+            "day_order": time.day_order | order.day_order,
+            "float_ids": {k: look_like_floats(events[k]) for k in ("session", "item") if events},
+        }
+        return events, rejects, notes
 
     def _value(self, key: str, rows: Rows) -> pa.Array:
         value = self._values[key]
@@ -97,7 +99,7 @@ class ClickReader:
             return value.evaluate(rows.table).combine_chunks()
         return value.values_in(rows.table)
 
-    def _one_session_a_row(self, rows: Rows) -> pa.Array:
+    def _session_per_line(self, rows: Rows) -> pa.Array:
         return pc.binary_join_element_wise(self._name, to_text(pa.array(rows.lines)), ":")
 
     def _rejects(
@@ -117,6 +119,4 @@ class ClickReader:
 
 
 def _is_null(column: pa.Array) -> np.ndarray:
-    if not column.null_count:
-        return np.zeros(len(column), bool)
     return column.is_null().to_numpy(zero_copy_only=False)

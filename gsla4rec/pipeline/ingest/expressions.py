@@ -51,7 +51,7 @@ class Expression:
     def evaluate(self, table: pa.Table) -> pa.ChunkedArray:
         self._refuse_near_misses(table)
         try:
-            return select(f"SELECT {_bind(self, table.schema)} FROM piece", table)[0]
+            return select(f"SELECT {_bind(self, table.schema)} FROM batch", table)[0]
         except (duckdb.ProgrammingError, duckdb.DataError, duckdb.PermissionException) as error:
             reason = " ".join(str(error).split("\n")[0].split()).rstrip(".!")
             raise InputError(
@@ -117,7 +117,7 @@ class Expression:
 
 @lru_cache(maxsize=64)
 def _bind(expression: Expression, schema: pa.Schema) -> str:
-    """The first spelling that DuckDB accepts. It depends on no row, so all pieces agree."""
+    """The first spelling that DuckDB accepts. It depends on no row, so all batches agree."""
     if changing := _CHANGING.search(re.sub(_STRING, "", expression.text)):
         raise InputError(
             f"source.{expression.key} uses {changing[0].rstrip('( ')}, which changes from run to "
@@ -126,8 +126,8 @@ def _bind(expression: Expression, schema: pa.Schema) -> str:
     errors = []
     for sql in islice(expression.spellings(), _MAX_ATTEMPTS):
         try:
-            # WHERE refuses aggregates and windows, which would see one piece at a time.
-            select(f"SELECT 1 FROM piece WHERE {sql} IS NULL", schema.empty_table())
+            # WHERE refuses aggregates and windows, which would see one batch at a time.
+            select(f"SELECT 1 FROM batch WHERE {sql} IS NULL", schema.empty_table())
             return sql
         except (duckdb.BinderException, duckdb.ParserException) as error:
             errors.append(error)

@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 from gsla4rec.common.errors import InputError
 from gsla4rec.pipeline.ingest.database import select
 
-_EMPTY = pa.scalar("")
 _SPREADSHEET_NUMBER = r"^\d([.,]\d{1,5})?E\+\d\d$"
 
 
@@ -24,7 +23,7 @@ def to_ids(column: pa.Array, role: str) -> pa.Array:
     if pa.types.is_floating(column.type):
         column = _whole_numbers(column, role)
     text = to_text(column)
-    blank = pc.or_(pc.equal(text, _EMPTY), pc.utf8_is_space(text))
+    blank = pc.or_(pc.equal(text, ""), pc.utf8_is_space(text))
     return pc.if_else(blank, None, text) if blank.true_count else text
 
 
@@ -33,7 +32,7 @@ def to_text(column: pa.Array) -> pa.Array:
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
             return column.cast(pa.string())
     # DuckDB can also spell UUIDs, and bytes that are not text.
-    return select("SELECT id::VARCHAR FROM piece", pa.table({"id": column}))[0].combine_chunks()
+    return select("SELECT id::VARCHAR FROM batch", pa.table({"id": column}))[0].combine_chunks()
 
 
 def is_rounded(text: pa.Array) -> np.ndarray:

@@ -30,6 +30,7 @@ def expand(rows: Rows, names: list[str]) -> Rows:
 
 
 def _as_lists(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A list column as it is, and text such as `1 2 3` split into elements."""
     if is_list(column.type):
         return column
     return select(query("ingest/text_lists.sql"), pa.table({"text": column}))["elements"]

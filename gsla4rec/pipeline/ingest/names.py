@@ -33,6 +33,6 @@ USUAL = {
     ),
     "order": _names("timeframe"),
 }
-# Beside a time, these tend to mean something else, such as a place in a list of results.
+# Beside a time, these tend to mean something else, such as a rank in a list of results.
 ORDER_WITHOUT_TIME = _names("position pos step")
 ALL_USUAL = frozenset[str]().union(*USUAL.values())

@@ -96,7 +96,7 @@ def _lists_to_expand(schema: pa.Schema, source: Source) -> list[str]:
 
 
 def _holds_many(column: Column) -> bool:
-    """A list, or text that its plural name shows to be one."""
+    """Whether a column holds lists: by its type, or as text under a plural name."""
     plural = simplify(str(column)) in ITEM_LISTS | TIME_LISTS
     return len(column.path) == 1 and (is_list(column.type) or plural)
 
@@ -134,6 +134,7 @@ def _column(setting: str, columns: list[Column], key: str) -> Column:
 
 
 def _only(matches: list[Column], role: str) -> Column | None:
+    """The one candidate for a role, if any. Several are an error."""
     if len(matches) < 2:
         return matches[0] if matches else None
     first, second = map(str, matches[:2])

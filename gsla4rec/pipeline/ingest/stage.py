@@ -1,9 +1,7 @@
 """Reads a whole log: one task for each input, then the checks and steps that span inputs."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from itertools import islice
 from typing import Any
 
@@ -11,19 +9,16 @@ from gsla4rec.common.progress import log
 from gsla4rec.pipeline.buckets import Bucket, EventFiles, hands_of, make_buckets
 from gsla4rec.pipeline.ingest import checks
 from gsla4rec.pipeline.ingest.inputs import Input, open_inputs
+from gsla4rec.pipeline.ingest.notes import add_notes
 from gsla4rec.pipeline.ingest.time_formats import MONTH_FIRST, check_time_format, settle_day_order
 from gsla4rec.pipeline.runner.markers import Output
 from gsla4rec.pipeline.runner.store import Stage, Store, parts_of
 from gsla4rec.settings.source import PATH_KEYS, Source
 from gsla4rec.tables.artifacts import Part
 
-DIVIDE = Stage("portions", "gsla4rec.pipeline.ingest.convert:divide_input", version=1)
-CONVERT = Stage(
-    "events",
-    "gsla4rec.pipeline.ingest.convert:convert_input",
-    version=6,
-    sql=("ingest",),
-)
+_TASKS = "gsla4rec.pipeline.ingest.convert"
+DIVIDE = Stage("partitions", f"{_TASKS}:divide_input", version=1, sql=("ingest",))
+CONVERT = Stage("events", f"{_TASKS}:convert_input", version=7, sql=("ingest",))
 NUMBER_SESSIONS = Stage(
     "pauses",
     "gsla4rec.pipeline.ingest.gaps:number_sessions",
@@ -40,7 +35,7 @@ LARGE_BYTES = 64 << 20  # a larger file is divided among tasks, where its format
 
 @dataclass(frozen=True)
 class Events:
-    """A log, read. A click's place in the files is (its part's index in `parts`, its `row`)."""
+    """A log's events. Their order in the files is by part, and then by `row`."""
 
     outputs: list[Output]  # of every task, with only the parts of `rejects`
     parts: list[Part]
@@ -63,12 +58,14 @@ def read_events(store: Store, source: Source, frames: Sequence[Any] = ()) -> Eve
 def _read(store: Store, source: Source, inputs: list[Input]) -> Events:
     earlier_tasks = len(store.used)
     converted = _convert(store, source, inputs)
-    checks.check_same_columns(converted)
-    checks.check_same_id_spelling(converted)
-    checks.check_rejects(converted, source.max_rejected)
+    notes = {file: output.notes for file, output in converted.items()}
+    checks.check_same_columns(notes)
+    checks.check_same_id_spelling(notes)
+    checks.check_rejects(notes, source.max_rejected)
     checks.check_no_copies(converted)
 
-    chosen = converted[inputs[0]].notes["columns"]
+    total = add_notes(notes.values())
+    chosen = total["columns"]
     by_split = {
         split: parts_of([converted[file] for file in inputs if file.split == split], "events")
         for split in dict.fromkeys(file.split for file in inputs)
@@ -84,13 +81,10 @@ def _read(store: Store, source: Source, inputs: list[Input]) -> Events:
     ]
 
     parts = [part for parts in by_split.values() for part in parts]
-    notes = [output.notes for output in converted.values()]
-    dropped = sum((Counter(note["dropped"]) for note in notes), Counter())
-    kept = sum(part.rows for part in parts)
     roles = ", ".join(f"{role}: {chosen[role]}" for role in ROLES if role in chosen)
-    log.info("Read %s events (%s).", f"{kept:,}", roles)
-    if any(note["rejected"] for note in notes):
-        log.warning("%s", checks.describe_rejects(converted))
+    log.info("Read %s events (%s).", f"{total['kept']:,}", roles)
+    if total["rejected"]:
+        log.warning("%s", checks.describe_rejects(notes))
     return Events(
         outputs=outputs,
         parts=parts,
@@ -98,14 +92,14 @@ def _read(store: Store, source: Source, inputs: list[Input]) -> Events:
         buckets=buckets,
         inputs=[
             {"path": file.label, "size": file.size, "checksum": file.checksum, "rows": note["read"]}
-            for file, note in zip(inputs, notes, strict=True)
+            for file, note in notes.items()
         ],
         columns={role: chosen.get(role) for role in ROLES},
-        kept=tuple(notes[0]["kept"]),
+        kept=tuple(total["kept_columns"]),
         counts={
-            "read": sum(note["read"] for note in notes),
-            "kept": kept,
-            "dropped": dict(sorted(dropped.items())),
+            "read": total["read"],
+            "kept": total["kept"],
+            "dropped": dict(sorted(total["dropped"].items())),
         },
     )
 
@@ -116,18 +110,18 @@ def _convert(store: Store, source: Source, inputs: list[Input]) -> dict[Input, O
     per_file = replace(source, **{key: getattr(Source, key) for key in unused})
     large = [file for file in inputs if file.size > LARGE_BYTES]
     divided = store.run(DIVIDE, [{"file": file, "source": per_file} for file in large])
-    portions = dict.fromkeys(inputs, (None,)) | {
-        file: output.notes["portions"] for file, output in zip(large, divided, strict=True)
+    partitions = dict.fromkeys(inputs, (None,)) | {
+        file: output.notes["partitions"] for file, output in zip(large, divided, strict=True)
     }
 
     def run(files: list[Input], settings: Source) -> dict[Input, Output]:
         tasks = [
-            {"file": file, "source": settings, "portion": portion}
+            {"file": file, "source": settings, "partition": partition}
             for file in files
-            for portion in portions[file]
+            for partition in partitions[file]
         ]
         outputs = iter(store.run(CONVERT, tasks))
-        return {file: reduce(_join, islice(outputs, len(portions[file]))) for file in files}
+        return {file: _join([*islice(outputs, len(partitions[file]))]) for file in files}
 
     # 01/02/2024 is read day first until the whole log has shown which order it has.
     outputs = run(inputs, per_file)
@@ -142,16 +136,10 @@ def _convert(store: Store, source: Source, inputs: list[Input]) -> dict[Input, O
     return outputs | run(dated, replace(per_file, time_format=MONTH_FIRST))
 
 
-def _join(first: Output, second: Output) -> Output:
-    """Two successive portions of a file, as if one task had read both."""
-    ours, theirs = first.notes, second.notes
-    notes = ours | {
-        "dropped": Counter(ours["dropped"]) + Counter(theirs["dropped"]),
-        "day_order": theirs["day_order"] | ours["day_order"],
-        **{count: ours[count] + theirs[count] for count in ("read", "rejected")},
-        **{example: ours[example] or theirs[example] for example in ("first_reject", "float_ids")},
-    }
-    return replace(first, parts=first.parts + second.parts, notes=notes)
+def _join(outputs: list[Output]) -> Output:
+    """The outputs of a file's partitions, as if one task had read them all."""
+    parts = [part for output in outputs for part in output.parts]
+    return replace(outputs[0], parts=parts, notes=add_notes(output.notes for output in outputs))
 
 
 def _cut_sessions(store: Store, parts: list[Part], gap: str, split: str | None) -> list[Part]:

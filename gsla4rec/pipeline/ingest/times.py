@@ -43,8 +43,8 @@ def read_times(column: pa.Array, time_format: str | None) -> Times:
         return Times(values, {})
     _refuse_grouped_digits(column)
     text = to_text(column)
-    piece = pa.table({"text": pc.if_else(is_rounded(text), None, text)})
-    read = select(query("ingest/times.sql"), piece, month_first=time_format == MONTH_FIRST)
+    batch = pa.table({"text": pc.if_else(is_rounded(text), None, text)})
+    read = select(query("ingest/times.sql"), batch, month_first=time_format == MONTH_FIRST)
     whole, billionths = read["whole"].combine_chunks(), read["billionths"].fill_null(0).to_numpy()
     numbers = _from_numbers(whole, billionths, time_format)
     examples = {order: pc.index(read["day_order"], order).as_py() for order in _DAY_ORDERS}
@@ -59,8 +59,8 @@ def read_order(column: pa.Array, time_format: str | None) -> Times:
     if (whole := _try_cast(column, pa.int64())) is not None:
         return Times(whole.cast(ORDER), {})
     _refuse_grouped_digits(column)
-    piece = pa.table({"text": to_text(column)})
-    numbers = select(f"SELECT TRY_CAST(text AS DECIMAL(38, {ORDER.scale})) FROM piece", piece)[0]
+    batch = pa.table({"text": to_text(column)})
+    numbers = select(f"SELECT TRY_CAST(text AS DECIMAL(38, {ORDER.scale})) FROM batch", batch)[0]
     if numbers.null_count < len(numbers):
         return Times(numbers.combine_chunks(), {})
     times = read_times(column, time_format)
@@ -84,7 +84,7 @@ def _refuse_grouped_digits(column: pa.Array) -> None:
 
 
 def _cast_all(column: pa.Array, time_format: str | None) -> pa.Array | None:
-    """The fast way, for a column that is all timestamps, all whole numbers or all ISO 8601."""
+    """The times by Arrow's fast cast, if all are timestamps, whole numbers or ISO 8601."""
     if (whole := _try_cast(column, pa.int64())) is not None:
         return _from_numbers(whole, None, time_format)
     if column.type == pa.string() and pc.ends_with(column[:1], " UTC").true_count:
@@ -156,9 +156,9 @@ def _calendar_pattern(numbers: pa.Array) -> str | None:
 
 
 def _from_pattern(column: pa.Array, pattern: str) -> pa.Array:
-    piece = pa.table({"text": to_text(column)})
+    batch = pa.table({"text": to_text(column)})
     try:
-        times = select(query("ingest/patterned_times.sql"), piece, pattern=pattern)[0]
+        times = select(query("ingest/patterned_times.sql"), batch, pattern=pattern)[0]
     except duckdb.InvalidInputException as error:
         reason = str(error).split("\n")[0]
         raise InputError(f"source.time_format '{pattern}' is not valid: {reason}.") from None

@@ -1,6 +1,6 @@
 -- A list written as text: 1 2 3, or 1,2,3, or ['a', 'b'], or ['a' 'b'] as NumPy prints it.
 WITH unbracketed AS (
-    SELECT trim(text::VARCHAR, e'[] \n') AS text FROM piece
+    SELECT trim(text::VARCHAR, e'[] \n') AS text FROM batch
 ),
 
 split AS (

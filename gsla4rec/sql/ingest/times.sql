@@ -8,7 +8,7 @@ WITH numbered AS (
             '^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)',  -- the basic form of ISO 8601
             '\1-\2-\3T\4:\5:\6'
         ) AS spelled
-    FROM piece
+    FROM batch
 ),
 
 matched AS (

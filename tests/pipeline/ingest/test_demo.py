@@ -20,7 +20,7 @@ def test_the_last_click_predicts_the_next():
         .drop_nulls()
     )
     past, future = pairs[:40_000], pairs[40_000:]
-    guesses = past.group_by("item").agg(guess=pl.col("target").mode().min())
-    hits = future.join(guesses, on="item").filter(pl.col("guess") == pl.col("target"))
+    followers = past.group_by("item").agg(follower=pl.col("target").mode().min())
+    hits = future.join(followers, on="item").filter(pl.col("follower") == pl.col("target"))
     most_popular = future["target"].value_counts()["count"].max()
     assert len(hits) > 10 * most_popular

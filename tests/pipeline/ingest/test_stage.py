@@ -29,7 +29,7 @@ def test_files_may_differ_in_format_and_column_order(read, write):
     assert [file["rows"] for file in result.events.inputs] == [1, 0, 1, 1, 1]
 
 
-def test_rows_keep_their_place_whatever_their_time(read):
+def test_rows_keep_their_order_whatever_their_time(read):
     result = read("session,item,time\n1,c,5\n1,,5\n1,a,5\n1,b,2\n", max_rejected=0.25)
     assert (result.items, result.column("row").to_pylist()) == (["c", "a", "b"], [0, 1, 2])
 

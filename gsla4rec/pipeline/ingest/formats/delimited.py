@@ -1,4 +1,4 @@
-"""CSV, TSV and their kin. Every value is text, and every line is accounted for."""
+"""CSV, TSV and other delimited text. Every value is text, and every line is accounted for."""
 
 import csv
 import io
@@ -11,31 +11,26 @@ import pyarrow.csv as arrow_csv
 
 from gsla4rec.common.errors import InputError
 from gsla4rec.pipeline.ingest.formats.header import find_header
-from gsla4rec.pipeline.ingest.formats.log import Portion, Rows
-from gsla4rec.pipeline.ingest.formats.text import MAX_LINE_BYTES, Block, TextFile
+from gsla4rec.pipeline.ingest.formats.log import Rows
+from gsla4rec.pipeline.ingest.formats.text import MAX_LINE_BYTES, Block, TextFile, TextLog
 from gsla4rec.settings.source import Source
 
 _PADDING = " \t\0\N{NO-BREAK SPACE}"
 
 
-class DelimitedLog:
+class DelimitedLog(TextLog):
     def __init__(self, text: TextFile, source: Source) -> None:
-        self._text, first = text, text.first
+        first = text.first
         self._header = header = find_header(first.data, source)
-        self._first = Block(first.data[header.size :], 1 + header.lines, first.lines - header.lines)
+        rows = Block(first.data[header.size :], 1 + header.lines, first.lines - header.lines)
+        super().__init__(text, rows)
         self.schema = pa.schema([(name, pa.string()) for name in header.names])
 
-    def portions(self) -> list[Portion]:
-        return self._text.portions()
-
-    def pieces(self, columns: list[str], portion: Portion = None) -> Iterator[Block]:
-        return self._text.blocks(self._first, portion)
-
-    def parse(self, piece: Block, columns: list[str]) -> Rows:
-        return self._parse_regular(piece, columns) or self._parse_by_line(piece, columns)
+    def parse(self, batch: Block, columns: list[str]) -> Rows:
+        return self._parse_regular(batch, columns) or self._parse_by_line(batch, columns)
 
     def _parse_regular(self, block: Block, columns: list[str]) -> Rows | None:
-        """The fast way, for a block in which each line is one whole row. None for any other."""
+        """The rows by Arrow's fast parser, or None unless each line is one whole row."""
         names, separator = self._header.names, self._header.separator
         padded = any(pad.encode()[-1] in block.data for pad in _PADDING if pad != separator)
         if padded and b'"' in block.data and f'{separator} "'.encode() in block.data:
@@ -66,7 +61,7 @@ class DelimitedLog:
 
     def _parse_by_line(self, block: Block, columns: list[str]) -> Rows:
         names = self._header.names
-        places = [names.index(column) for column in columns]
+        indices = [names.index(column) for column in columns]
         least = len(names) - (not names[-1])  # a header may end with a separator
         values: list[str] = []
         lines, malformed = [], {}
@@ -77,13 +72,13 @@ class DelimitedLog:
                 malformed[line] = self._header.separator.join(fields)
             else:
                 lines.append(line)
-                values.extend([fields[place] for place in places])
-        arrays = [pa.array(values[at :: len(places)], pa.string()) for at in range(len(places))]
+                values.extend([fields[index] for index in indices])
+        arrays = [pa.array(values[at :: len(columns)], pa.string()) for at in range(len(columns))]
         table = pa.table([_trim(array) for array in arrays], names=columns)
         return Rows(table, np.array(lines, np.int64), malformed)
 
     def _records(self, block: Block) -> Iterator[tuple[int, list[str]]]:
-        """Each record with its first line. A quote left open would swallow rows, so it stops."""
+        """Each record with its first line. An unclosed quote is an error."""
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
         lines = io.StringIO(block.decode(), newline="").readlines()
         separator = self._header.separator

@@ -1,7 +1,6 @@
 """JSON Lines. Every value is read as text, so that no id is taken for a number or a date."""
 
 import json
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -11,14 +10,14 @@ import pyarrow.compute as pc
 
 from gsla4rec.common.errors import InputError
 from gsla4rec.pipeline.ingest.database import select
-from gsla4rec.pipeline.ingest.formats.log import Portion, Rows
-from gsla4rec.pipeline.ingest.formats.text import Block, TextFile
+from gsla4rec.pipeline.ingest.formats.log import Rows
+from gsla4rec.pipeline.ingest.formats.text import Block, TextFile, TextLog
 from gsla4rec.tables.database import query
 
 
-class JsonLog:
+class JsonLog(TextLog):
     def __init__(self, text: TextFile) -> None:
-        self._text, self._first = text, _array_as_lines(text.first)
+        super().__init__(text, _array_as_lines(text.first))
         found = select(query("ingest/json_structure.sql"), _lines(self._first))[0][0].as_py()
         self._structure = _with_text_leaves(json.loads(found or "{}"))
         if not isinstance(self._structure, dict):
@@ -28,14 +27,8 @@ class JsonLog:
         empty = self.parse(Block(b"", 1, 0), list(self._structure))
         self.schema = empty.table.schema
 
-    def portions(self) -> list[Portion]:
-        return self._text.portions()
-
-    def pieces(self, columns: list[str], portion: Portion = None) -> Iterator[Block]:
-        return self._text.blocks(self._first, portion)
-
-    def parse(self, piece: Block, columns: list[str]) -> Rows:
-        lines = _lines(piece)
+    def parse(self, batch: Block, columns: list[str]) -> Rows:
+        lines = _lines(batch)
         structure = json.dumps({name: self._structure[name] for name in columns})
         records = select(query("ingest/json_records.sql"), lines, structure=structure)["record"]
         good = records.is_valid()

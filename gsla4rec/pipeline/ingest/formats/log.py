@@ -1,16 +1,17 @@
-"""What every format provides: a schema, and rows in pieces of bounded size."""
+"""What every format provides: a schema, and rows in batches of bounded size."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from gsla4rec.common.errors import InputError
 
-# Which pieces of a file one task reads, in the format's own terms. None stands for all.
-Portion = list[Any] | None
+# Which batches of a file one task reads, in the format's own terms. None stands for all.
+type Partition = list[Any] | None
 
 
 @dataclass(frozen=True)
@@ -20,20 +21,23 @@ class Rows:
     malformed: dict[int, str] = field(default_factory=dict)  # line: text that is not a row
 
 
-class Log(Protocol):
+class Log(ABC):
     schema: pa.Schema
 
-    def portions(self) -> list[Portion]:
-        """The file as parts that can be read independently."""
+    def partitions(self) -> list[Partition]:
+        """The file as partitions that can be read independently."""
+        return [None]
 
-    def pieces(self, columns: list[str], portion: Portion = None) -> Iterator[Any]:
+    @abstractmethod
+    def batches(self, columns: list[str], partition: Partition = None) -> Iterator[Any]:
         """The file in order. Where it is cut depends on its content alone.
 
-        The first piece may be asked for again, as long as no later one was.
+        The first batch may be asked for again, as long as no later one was.
         """
 
-    def parse(self, piece: Any, columns: list[str]) -> Rows:
-        """One piece's rows. Pieces may be parsed at the same time."""
+    def parse(self, batch: Any, columns: list[str]) -> Rows:
+        """One batch's rows. Batches are parsed on several threads."""
+        return batch
 
 
 def damaged(error: Exception) -> InputError:

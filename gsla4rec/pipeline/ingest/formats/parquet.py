@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gsla4rec.pipeline.buckets import runs_of
-from gsla4rec.pipeline.ingest.formats.log import Portion, Rows, damaged
+from gsla4rec.pipeline.ingest.formats.log import Log, Partition, Rows, damaged
 
-PIECE_VALUES = 1 << 19
-PORTION_VALUES = 4_000_000
+BATCH_VALUES = 1 << 19
+PARTITION_VALUES = 4_000_000
 
 
-class ParquetLog:
+class ParquetLog(Log):
     def __init__(self, path: Path) -> None:
         try:
             self._file = pq.ParquetFile(
@@ -26,19 +26,19 @@ class ParquetLog:
         self.schema = _without_views(self._file.schema_arrow)
         self._groups = list(map(self._file.metadata.row_group, range(self._file.num_row_groups)))
 
-    def portions(self) -> list[Portion]:
+    def partitions(self) -> list[Partition]:
         """Runs of row groups."""
         sizes = [_values(group, self.schema.names) for group in self._groups]
-        return [list(run) for run in runs_of(sizes, PORTION_VALUES)] or [None]
+        return [list(run) for run in runs_of(sizes, PARTITION_VALUES)] or [None]
 
-    def pieces(self, columns: list[str], portion: Portion = None) -> Iterator[Rows]:
-        numbers = portion or range(len(self._groups))
+    def batches(self, columns: list[str], partition: Partition = None) -> Iterator[Rows]:
+        numbers = partition or range(len(self._groups))
         groups = [self._groups[number] for number in numbers]
         if not (rows := sum(group.num_rows for group in groups)):
             yield Rows(self.schema.empty_table(), np.arange(0))
             return
         first = 1 + sum(group.num_rows for group in self._groups[: numbers[0]])
-        size = math.ceil(PIECE_VALUES * rows / sum(_values(group, columns) for group in groups))
+        size = math.ceil(BATCH_VALUES * rows / sum(_values(group, columns) for group in groups))
         try:
             for batch in self._file.iter_batches(size, numbers, columns, use_threads=False):
                 yield Rows(
@@ -48,9 +48,6 @@ class ParquetLog:
                 first += len(batch)
         except (pa.ArrowInvalid, OSError) as error:
             raise damaged(error) from None
-
-    def parse(self, piece: Rows, columns: list[str]) -> Rows:
-        return piece
 
 
 def _values(group: pq.RowGroupMetaData, columns: list[str]) -> int:

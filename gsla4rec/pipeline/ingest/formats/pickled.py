@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from gsla4rec.common.errors import InputError
-from gsla4rec.pipeline.ingest.formats.log import Portion, Rows, damaged
+from gsla4rec.pipeline.ingest.formats.log import Log, Partition, Rows, damaged
 
 
-class PickledLog:
+class PickledLog(Log):
     schema = pa.schema([("items", pa.list_(pa.string()))])
 
     def __init__(self, path: Path) -> None:
@@ -23,17 +23,11 @@ class PickledLog:
                 raise
             except Exception as error:  # a damaged pickle can raise nearly anything
                 raise damaged(error) from None
-        self._sessions = _sessions_in(content)
+        self._sessions = [list(map(str, session)) for session in _sessions_in(content)]
 
-    def portions(self) -> list[Portion]:
-        return [None]
-
-    def pieces(self, columns: list[str], portion: Portion = None) -> Iterator[list[Any]]:
-        yield self._sessions
-
-    def parse(self, piece: list[Any], columns: list[str]) -> Rows:
-        items = [[str(item) for item in session] for session in piece]
-        return Rows(pa.table([items], schema=self.schema), np.arange(len(piece)) + 1)
+    def batches(self, columns: list[str], partition: Partition = None) -> Iterator[Rows]:
+        table = pa.table([self._sessions], schema=self.schema)
+        yield Rows(table, np.arange(len(table)) + 1)
 
 
 class _PlainData(pickle.Unpickler):

@@ -1,24 +1,30 @@
 """Streams a text file, compressed or not, as blocks of whole lines in UTF-8."""
 
 import codecs
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from compression import bz2, zstd
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import batched, chain, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from isal import igzip, isal_zlib
 
 from gsla4rec.common.errors import InputError
-from gsla4rec.pipeline.ingest.formats.log import Portion, damaged
+from gsla4rec.pipeline.ingest.formats.log import Log, Partition, damaged
 
 BLOCK_BYTES = 16 << 20
-PORTION_BLOCKS = 10
+PARTITION_BLOCKS = 10
 MAX_LINE_BYTES = 16 << 20
 
 _READ_BYTES = 1 << 17  # making room for a whole block at once slows a small file down
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh9": "bz2"}
+_DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
+    b"\x1f\x8b": igzip.open,  # ISA-L inflates over twice as fast as zlib
+    b"\x28\xb5\x2f\xfd": zstd.open,
+    b"BZh9": bz2.open,
+}
 _ENCODING_ADVICE = "Name its encoding, as in --set source.encoding=cp1252 (or utf-16)."
 
 
@@ -38,44 +44,30 @@ class Block:
 
 class TextFile:
     def __init__(self, path: Path, encoding: str) -> None:
-        self._path, self._encoding = path, encoding
+        self.path, self._encoding = path, encoding
         with path.open("rb") as file:
             start = file.read(4)
-        self._codec = next((c for key, c in _COMPRESSIONS.items() if start.startswith(key)), None)
-        self._rest = _blocks(self._read())
-        first = next(self._rest, Block(b"", 1, 0))
+        self._open = next((f for key, f in _DECOMPRESSORS.items() if start.startswith(key)), None)
+        self.rest = _blocks(self._read())
+        first = next(self.rest, Block(b"", 1, 0))
         if first.data[:64].count(0) > 8:
             raise InputError(f"This is not a log in {encoding} text. {_ENCODING_ADVICE}")
         self.first = Block(first.data.removeprefix(codecs.BOM_UTF8), 1, first.lines)
 
-    def portions(self) -> list[Portion]:
+    def partitions(self) -> list[Partition]:
         """Runs of blocks, each block as (offset, size, first line, lines). Nothing is parsed."""
-        if self._codec or codecs.lookup(self._encoding).name != "utf-8":
+        if self._open or codecs.lookup(self._encoding).name != "utf-8":
             return [None]  # its bytes on disk are not the blocks'
-        places, offset = [], 0
+        blocks, offset = [], 0
         for block in _blocks(self._read()):
-            places.append((offset, len(block.data), block.first_line, block.lines))
+            blocks.append((offset, len(block.data), block.first_line, block.lines))
             offset += len(block.data)
-        return [places[at : at + PORTION_BLOCKS] for at in range(0, len(places), PORTION_BLOCKS)]
-
-    def blocks(self, first: Block, portion: Portion) -> Iterator[Block]:
-        """The blocks of `portion`, with `first` in place of the one that opens the file."""
-        if portion is None:
-            yield first
-            yield from self._rest
-            return
-        with self._path.open("rb") as file:
-            for offset, size, first_line, lines in portion:
-                file.seek(offset)
-                yield Block(file.read(size), first_line, lines) if offset else first
+        return list(map(list, batched(blocks, PARTITION_BLOCKS, strict=False)))
 
     def _read(self) -> Iterator[bytes]:
-        with self._path.open("rb") as file:
+        with self.path.open("rb") as file:
             try:
-                if self._codec == "gzip":  # ISA-L inflates over twice as fast as Arrow's zlib
-                    stream = pa.input_stream(igzip.open(file))
-                else:
-                    stream = pa.input_stream(file, compression=self._codec)
+                stream = pa.input_stream(self._open(file) if self._open else file, compression=None)
                 stream = pa.transcoding_input_stream(stream, self._encoding, "utf-8")
                 step = min(_READ_BYTES, BLOCK_BYTES)
                 reads = iter(lambda: stream.read(step), b"")
@@ -87,8 +79,27 @@ class TextFile:
                 ) from None
             except ValueError:
                 raise InputError(f"This is not {self._encoding} text. {_ENCODING_ADVICE}") from None
-            except (OSError, EOFError, isal_zlib.error) as error:  # type: ignore[misc]
+            except (OSError, EOFError, zstd.ZstdError, isal_zlib.error) as error:  # type: ignore[misc]
                 raise damaged(error) from None
+
+
+class TextLog(Log):
+    """A log in blocks of text. `first` replaces the file's first block, as to drop a header."""
+
+    def __init__(self, text: TextFile, first: Block) -> None:
+        self._text, self._first = text, first
+
+    def partitions(self) -> list[Partition]:
+        return self._text.partitions()
+
+    def batches(self, columns: list[str], partition: Partition = None) -> Iterator[Block]:
+        if partition is None:
+            yield from chain([self._first], self._text.rest)
+            return
+        with self._text.path.open("rb") as file:
+            for offset, size, first_line, lines in partition:
+                file.seek(offset)
+                yield Block(file.read(size), first_line, lines) if offset else self._first
 
 
 def _blocks(reads: Iterator[bytes]) -> Iterator[Block]:
@@ -102,7 +113,7 @@ def _blocks(reads: Iterator[bytes]) -> Iterator[Block]:
                 "click or one session on each line."
             )
         if not more and data.endswith((b"\n\n", b"\n\r\n")):
-            data = data.rstrip(b"\r\n")  # spares the last block the slow way of irregular ones
+            data = data.rstrip(b"\r\n")  # blank lines would need the slow parser
         end = _last_row_end(data) if more else len(data)
         if end:
             block = data[:end]
@@ -113,7 +124,7 @@ def _blocks(reads: Iterator[bytes]) -> Iterator[Block]:
 
 
 def _last_row_end(data: bytes) -> int:
-    """The place after the last line break that is outside quotes, or 0 if there is no break."""
+    """The offset after the last line break that is outside quotes, or 0 if there is no break."""
     newline = b"\n" if b"\n" in data else b"\r"
     last = end = data.rfind(newline) + 1
     quotes = _count(data[:end], b'"') if b'"' in data else 0

@@ -15,10 +15,10 @@ CSV = "\ufeffClicks\nsession,item\n" + "".join(
 
 
 @pytest.fixture(autouse=True)
-def small_portions(monkeypatch):
+def small_partitions(monkeypatch):
     monkeypatch.setattr(text, "BLOCK_BYTES", 200)
-    monkeypatch.setattr(text, "PORTION_BLOCKS", 3)
-    monkeypatch.setattr(parquet, "PORTION_VALUES", 50)
+    monkeypatch.setattr(text, "PARTITION_BLOCKS", 3)
+    monkeypatch.setattr(parquet, "PARTITION_VALUES", 50)
 
 
 @pytest.mark.parametrize("name", ["log.csv", "log.jsonl", "log.parquet"])
@@ -35,7 +35,7 @@ def test_a_large_file_is_divided_among_tasks_and_reads_the_same(read, write, mon
     assert divided.events.counts == {"read": 200, "kept": 196, "dropped": {"no_item": 4}}
 
 
-def test_a_divided_file_is_still_known_for_the_twin_of_its_archive(refusal, write, monkeypatch):
+def test_a_divided_file_is_still_recognised_as_a_copy_of_its_archive(refusal, write, monkeypatch):
     monkeypatch.setattr(stage, "LARGE_BYTES", 0)
     paths = [write("1.csv", CSV), write("1.csv.gz", gzip.compress(CSV.encode()))]
     assert "hold the same clicks" in refusal(path=paths)
@@ -47,7 +47,7 @@ def test_a_large_file_in_another_encoding_is_read_whole(read, write, monkeypatch
     assert read(log.encode("cp1252"), encoding="cp1252").items == ["é"] * 500
 
 
-def test_long_lists_make_short_pieces(read, write, monkeypatch):
-    monkeypatch.setattr(parquet, "PIECE_VALUES", 100)
+def test_long_lists_make_short_batches(read, write, monkeypatch):
+    monkeypatch.setattr(parquet, "BATCH_VALUES", 100)
     result = read(path=write("log", {"items": [list(range(50))] * 6}))
     assert [part.rows for part in result.events.parts] == [100, 100, 100]
