@@ -5,7 +5,7 @@ import os
 import shutil
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -81,5 +81,6 @@ def user_copy(url: Url, expected: str) -> Path | None:
             f"{url} must be copied to {home}: {error.strerror}. Set XDG_CACHE_HOME to a folder "
             "that can be written."
         ) from None
-    with Cache(home).keeping([expected]):
-        return Cache(home).fetch(url, expected, recheck=True)
+    cache = Cache(home)
+    with nullcontext() if (home / expected).exists() else cache.keeping([expected]):
+        return cache.fetch(url, expected, recheck=True)

@@ -10,6 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
 
 from gsla4rec.common.errors import InputError
@@ -47,11 +48,14 @@ class Folder(ABC):
     def files(self, pattern: str = "*", skip: Skip = lambda name: False) -> list[str]:
         """The files that match the glob, or lie at any depth in a folder that does.
 
-        `skip` is asked about each name below a match, and about a match of a bare star.
+        Names for which `skip` is true are passed over, unless more than a bare star asks for them.
         """
-        is_star = not pattern.rpartition("/")[2].strip("*")
-        found = self._find(pattern, skip)
-        return [file for match, file in found if not (is_star and skip(match.rpartition("/")[2]))]
+        asked = [segment for segment in pattern.split("/") if segment.strip("*")]
+
+        def is_skipped(name: str) -> bool:
+            return bool(skip(name)) and not any(fnmatch(name, segment) for segment in asked)
+
+        return list(dict.fromkeys(self._find(pattern, is_skipped, skip)))
 
     def add(
         self, draft: Path, name: str = "", hashed: bool = False, durable: bool = True
@@ -99,7 +103,10 @@ class Folder(ABC):
 
     @abstractmethod
     def mirror(self, name: str) -> AbstractContextManager[Mirror]:
-        """A local folder that stands for the subfolder `name`, and a function that uploads it."""
+        """A local folder that stands for the subfolder `name`, and a function that uploads it.
+
+        It is for files that only grow, such as logs.
+        """
 
     @abstractmethod
     def free_bytes(self) -> float: ...
@@ -121,8 +128,8 @@ class Folder(ABC):
         """Those of the files that a living process has pinned."""
 
     @abstractmethod
-    def _find(self, pattern: str, skip: Skip) -> Iterator[tuple[str, str]]:
-        """Each match of `pattern`, with each file that it is or holds."""
+    def _find(self, pattern: str, skip_match: Skip, skip: Skip) -> Iterator[str]:
+        """`skip_match` is for the names in the path of a match, and `skip` for those below it."""
 
     @abstractmethod
     def _move_in(self, draft: Path, name: str, durable: bool) -> None: ...
@@ -193,16 +200,18 @@ class _OnDisk(Folder):
 
         return set(filter(is_pinned, names))
 
-    def _find(self, pattern: str, skip: Skip) -> Iterator[tuple[str, str]]:
+    def _find(self, pattern: str, skip_match: Skip, skip: Skip) -> Iterator[str]:
         def walk(path: Path) -> Iterator[str]:
             if not path.is_dir():
                 yield self.name_of(path)
                 return
             for child in path.iterdir():
-                yield from () if skip(child.name) else walk(child)
+                if not skip(child.name):
+                    yield from walk(child)
 
         for match in glob.glob(pattern, root_dir=self.root, recursive=True):  # noqa: PTH207
-            yield from ((match, file) for file in walk(self.root / match))
+            if not any(map(skip_match, match.split("/"))):
+                yield from walk(self.root / match)
 
     def _move_in(self, draft: Path, name: str, durable: bool) -> None:
         make_folder((self.root / name).parent)
@@ -216,7 +225,7 @@ class _InStore(Folder):
     root: Url
 
     def names(self) -> list[str]:
-        return [file.name for file in self.root.files() if file.parent == self.root]
+        return [file.name for file in self.root.files(depth=1)]
 
     def remove(self, names: Iterable[str]) -> None:
         self.map(lambda name: (self.root / name).unlink(missing_ok=True), names)
@@ -233,9 +242,9 @@ class _InStore(Folder):
 
         def upload() -> None:
             for path in folder.iterdir():
-                if uploaded.get(path) != (modified := path.stat().st_mtime_ns):
+                if uploaded.get(path) != (size := path.stat().st_size):
                     (self.root / name / path.name).upload(path)
-                    uploaded[path] = modified
+                    uploaded[path] = size
 
         with job_scratch() as folder:
             yield folder, upload
@@ -258,14 +267,17 @@ class _InStore(Folder):
         roles = live_roles(self.root)
         return {name for name in names if PurePosixPath(name).stem in roles}
 
-    def _find(self, pattern: str, skip: Skip) -> Iterator[tuple[str, str]]:
+    def _find(self, pattern: str, skip_match: Skip, skip: Skip) -> Iterator[str]:
         """From one listing, since each question to a store is a round trip."""
         is_match = re.compile(glob.translate(pattern, recursive=True)).match
         for file in map(self.name_of, self.root.files()):
             names = file.split("/")
             for depth in range(1, len(names) + 1):
-                if is_match(match := "/".join(names[:depth])) and not any(map(skip, names[depth:])):
-                    yield match, file
+                match, below = names[:depth], names[depth:]
+                if is_match("/".join(match)) and not any(
+                    [*map(skip_match, match), *map(skip, below)]
+                ):
+                    yield file
 
     def _move_in(self, draft: Path, name: str, durable: bool) -> None:
         (self.root / name).upload(draft)

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from gsla4rec.common.errors import InputError
 from gsla4rec.storage.files import make_folder
-from gsla4rec.storage.urls import Location, locate
+from gsla4rec.storage.urls import Location, Url, locate
 
 RECOMMENDATIONS = "file of recommendations"
 SWEEP_MARKER = ".gsla4rec-sweeps"
@@ -15,7 +15,7 @@ _SIGNATURE = "gsla4rec"
 
 def require_free(path: Location, is_ours: bool, kind: str) -> None:
     """Refuse a `path` that holds anything but an earlier output of this `kind`."""
-    if not is_ours and (path.exists() or os.path.islink(path)):  # noqa: PTH114 (a URL is no link)
+    if not is_ours and (path.exists() if isinstance(path, Url) else os.path.lexists(path)):
         raise InputError(f"{path} exists, and is not an earlier {kind}. Name another file.")
     make_folder(path.parent)
 

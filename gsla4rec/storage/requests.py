@@ -93,6 +93,8 @@ def _final(error: Exception, url: str, reason: str) -> Exception | None:
     if isinstance(error, FileNotFoundError | NotADirectoryError | IsADirectoryError):
         return FileNotFoundError(f"{url}: there is no such file or bucket.")
     is_invalid = isinstance(error, ValueError | NotImplementedError) or number == errno.EINVAL
+    if number == errno.EINVAL and reason.endswith("Bad Request"):  # the reply to HEAD has no body
+        reason += ". S3 says that when a session token has expired. If so, renew the credentials"
     if is_invalid or status >= 400 or _is_named(error, "Param", "Profile"):
         return InputError(f"{url} cannot be used: {reason}.")
     return error if number in FULL_DISK else None

@@ -15,6 +15,10 @@ _NAME = "gsla4rec-job"
 FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
+class FullDiskError(OSError):
+    """A write failed for want of space."""
+
+
 def temporary_name(path: Path) -> Path:
     return path.with_name(f".{path.name}.{os.urandom(16).hex()}.tmp")
 
@@ -37,10 +41,6 @@ def explaining_full_disk(folder: Path) -> Iterator[None]:
             f"A disk is full, or a quota is used up, while writing in {folder}: {error}. Make "
             "room, and run the same command again to resume."
         ) from None
-
-
-class FullDiskError(OSError):
-    pass
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import glob
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -84,22 +84,20 @@ def _size(file: StoredFile) -> int:
 
 
 @contextmanager
-def fetched(files: Sequence[StoredFile], cache: Cache) -> Iterator[dict[Location, Path]]:
-    """Copies in `cache` of those files that are at URLs, which last as long as the block."""
+def fetched[F: StoredFile](files: Sequence[F], cache: Cache) -> Iterator[list[tuple[F, F]]]:
+    """Each of the files that is at a URL, with a copy in `cache` that stays during the block."""
 
-    def fetch(url: Url) -> Path:
-        if path := cache.fetch(url, wanted[url]):
-            return path
+    def fetch(file: F) -> tuple[F, F]:
+        if path := cache.fetch(Url(file.location), file.checksum):
+            return file, replace(file, location=path)
         raise InputError(
-            f"{url} has changed since its checksum was taken. Run the same command again. If this "
-            "file of tables/ is named again, delete it first."
+            f"{file.location} has changed since its checksum was taken. Run the same command "
+            "again. If this file of tables/ is named again, delete it first."
         )
 
-    if wanted := {file.location: file.checksum for file in files if isinstance(file.location, Url)}:
-        with cache.keeping(wanted.values()):
-            yield dict(zip(wanted, map_requests(fetch, wanted), strict=True))
-    else:
-        yield {}
+    remote = [file for file in files if isinstance(file.location, Url)]
+    with cache.keeping(file.checksum for file in remote) if remote else nullcontext():
+        yield map_requests(fetch, remote)
 
 
 def read_with_duckdb(

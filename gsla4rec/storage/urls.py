@@ -71,10 +71,10 @@ class Url(str):
         etag = None if self.scheme in _WEB else info.get("ETag") or info.get("etag")
         return Stat(info["size"], etag.strip('"') if etag else None)
 
-    def files(self) -> list["Url"]:
-        """Every file at any depth below this folder."""
-        path, names = request(self, lambda store, path: (f"{path}/", store.find(path)))
-        # Some programs put an empty object in the place of a folder.
+    def files(self, depth: int | None = None) -> list["Url"]:
+        """Every file below this folder, down to `depth`."""
+        path, names = request(self, lambda store, path: (f"{path}/", store.find(path, depth)))
+        # Some programs put an empty object where a folder is.
         below = [name for name in names if name.startswith(path) and not name.endswith("/")]
         return [self / name.removeprefix(path) for name in below]
 

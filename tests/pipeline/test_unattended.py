@@ -68,7 +68,7 @@ def test_a_full_disk_is_reported_and_the_rerun_completes(shop_log, out, unbroken
     job = start(shop_log, "--out", out, *OTHER, prelude=FILL_DISK.format(size=size))
     status, stderr = finish(job)
     assert status == 1
-    assert "File too large" in stderr and "Traceback" not in stderr
+    assert "A disk is full" in stderr and "File too large" in stderr and "Traceback" not in stderr
     assert whole(out) == earlier
     assert not list(out.rglob("*.tmp"))
     assert whole(prepare(shop_log, out=out, settings={"split.test": 0.2}).root) == unbroken

@@ -4,9 +4,10 @@ import json
 import subprocess
 import sys
 import threading
+import tracemalloc
 from contextlib import contextmanager
 from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -48,7 +49,7 @@ def run(*words):
         return ending(job)
 
 
-def whole(root):
+def intact(root):
     artifacts = gsla4rec.load(root)
     assert all(part.is_intact() for part in artifacts.all_parts)
     return checksums(artifacts)
@@ -72,7 +73,7 @@ def downloads(monkeypatch):
 
 
 def test_s3_gives_the_bytes_of_threads(on_s3, on_threads):
-    assert whole(on_s3) == checksums(on_threads)
+    assert intact(on_s3) == checksums(on_threads)
     query = "SELECT split, count(*), sum(target) FROM prefixes GROUP BY ALL ORDER BY ALL"
     assert gsla4rec.load(on_s3).sql(query).equals(on_threads.sql(query))
     assert gsla4rec.load(on_s3).scan("items").collect().equals(on_threads.scan("items").collect())
@@ -80,7 +81,7 @@ def test_s3_gives_the_bytes_of_threads(on_s3, on_threads):
 
 def test_dask_gives_the_bytes_of_threads(cluster, logs, on_threads, tmp_path):
     gsla4rec.prepare(logs, out=tmp_path, executor=cluster.address)
-    assert whole(tmp_path) == checksums(on_threads)
+    assert intact(tmp_path) == checksums(on_threads)
 
 
 def test_dask_on_s3_moves_no_file_through_the_client_and_leaves_no_scratch(
@@ -108,7 +109,7 @@ def test_a_worker_killed_mid_stage_changes_nothing(cluster, stored_logs, on_thre
         status, said = ending(job)
 
     assert status == 0, said
-    assert whole(url) == checksums(on_threads)
+    assert intact(url) == checksums(on_threads)
     assert not any(SECRET_KEY in log.read_text() for log in cluster.folder.rglob("log"))
 
 
@@ -138,7 +139,7 @@ def test_a_replaced_log_is_read_again_and_a_damaged_table_is_rebuilt(url, shop_l
     items.location.write_bytes(bytes(items.size))
     with pytest.raises(InputError, match="does not match its checksum"):
         items.verify()
-    assert whole(gsla4rec.prepare(log, out=url / "out").root) == checksums(first)
+    assert intact(gsla4rec.prepare(log, out=url / "out").root) == checksums(first)
 
     log.write_bytes(text.replace(b",i1", b",j1").replace(b",i2", b",j2"))
     assert "j1" in gsla4rec.prepare(log, out=url / "out").sql("SELECT item FROM items")["item"]
@@ -188,7 +189,7 @@ def test_a_restart_of_the_store_ends_in_the_right_result(
         status, said = run(*words)
     assert status == 0, said
     if verb == "prepare":
-        assert whole(url) == checksums(on_threads)
+        assert intact(url) == checksums(on_threads)
     else:
         assert gsla4rec.Run.load(url).record["files"] == local_run.record["files"]
 
@@ -201,13 +202,48 @@ def test_two_jobs_on_one_url_leave_the_result_of_one(url, shop_log, shop_artifac
 
     status, said = run("prune", url, "--json")
     assert status == 0 and json.loads(said)["files"] > 0
-    assert whole(url) in (checksums(shop_artifacts), checksums(other))
+    assert intact(url) in (checksums(shop_artifacts), checksums(other))
 
 
 def test_wrong_credentials_are_named_but_not_shown(on_s3, monkeypatch):
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "a-wrong-secret")
     status, said = run("inspect", on_s3)
     assert status == 2 and "Check the credentials" in said and "a-wrong-secret" not in said
+
+
+def test_an_expired_token_is_named(s3, monkeypatch):
+    class Expired(BaseHTTPRequestHandler):
+        """Answers as S3 does: the reason is in the body, which a reply to HEAD lacks."""
+
+        def do_HEAD(self):
+            self.send_response(400)
+            self.end_headers()
+
+        def do_GET(self):
+            self.do_HEAD()
+            message = "<Message>The provided token has expired.</Message>"
+            self.wfile.write(f"<Error><Code>ExpiredToken</Code>{message}</Error>".encode())
+
+    with ThreadingHTTPServer((HOST, 0), Expired) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://{HOST}:{server.server_port}")
+        status, said = run("inspect", f"s3://{BUCKET}/data")
+        server.shutdown()
+    assert status == 2 and "token has expired" in said and "Trying again" not in said, said
+
+
+def test_a_download_streams_to_the_disk(url, tmp_path):
+    with (tmp_path / "large").open("wb") as file:
+        file.truncate(160_000_000)
+    (url / "large").upload(tmp_path / "large")
+    tracemalloc.start()
+    try:
+        (url / "large").download(tmp_path / "copy")
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert (tmp_path / "copy").stat().st_size == 160_000_000
+    assert peak < 20_000_000
 
 
 def test_a_web_server_can_hold_a_log_but_no_output(shop_log, shop_artifacts, tmp_path):

@@ -1,130 +1,84 @@
-"""A prepared folder and a run at a URL, where there is no lock."""
+"""A `Folder` and its files behave alike on a disk and in a store."""
 
-from concurrent.futures import ThreadPoolExecutor
-from queue import SimpleQueue
+import hashlib
 
 import pytest
 
-import gsla4rec
 from gsla4rec import InputError
-from gsla4rec.pipeline.runner import folder
-from gsla4rec.pipeline.runner.folder import claim, prune
-from gsla4rec.storage import locks
-from gsla4rec.storage.locks import Lease
-from gsla4rec.storage.urls import Url
-from tests.helpers import checksums
-
-OTHER = {"neighbors.top": 3}
-SMALL = {"model.dim": 8, "train.epochs": 1}
+from gsla4rec.storage.folder import Folder
+from gsla4rec.storage.scratch import temporary_name
 
 
-@pytest.fixture
-def copied(bucket, shop_artifacts):
-    """A local folder, uploaded file by file."""
-    for path in shop_artifacts.root.rglob("*"):
-        if path.is_file():
-            (bucket / path.relative_to(shop_artifacts.root).as_posix()).upload(path)
-    return bucket
+@pytest.fixture(params=["disk", "store"])
+def folder(request, tmp_path, bucket):
+    folder = Folder.at((tmp_path if request.param == "disk" else bucket) / "run [1]")
+    with folder.lock():
+        yield folder
 
 
-@pytest.fixture
-def warnings(monkeypatch):
-    said = SimpleQueue()
-    monkeypatch.setattr(locks.log, "warning", lambda message, *_: said.put(message))
-    monkeypatch.setattr(locks, "POLL_SECONDS", 0.01)
-    return said
+def add(folder, name, content=b"1", **options):
+    with folder.drafts() as drafts:
+        (drafts / "draft").write_bytes(content)
+        return folder.add(drafts / "draft", name, **options)
 
 
-def test_an_uploaded_folder_is_reused_checked_and_mended(copied, shop_log, shop_artifacts, cli):
-    assert gsla4rec.prepare(shop_log, out=copied).manifest == shop_artifacts.manifest
-    [shard] = gsla4rec.load(copied).parts("shards", "train")
-    shard.location.write_bytes(shard.location.read_bytes()[:-1])
+def test_a_file_is_added_and_copied_under_its_checksum(folder):
+    digest = hashlib.sha256(b"1").hexdigest()
+    file = add(folder, "index.a.npy", hashed=True)
+    copy = folder.copy(file, "copy")
 
-    with pytest.raises(InputError, match="does not match its checksum"):
-        shard.verify()
-    assert shard.location in cli("verify", copied).stderr
-    gsla4rec.prepare(shop_log, out=copied)
-    assert shard.is_intact()
+    assert sorted(folder.names()) == [f"copy-{digest[:24]}.npy", f"index.a-{digest[:24]}.npy"]
+    assert (copy.checksum, copy.verified_path().read_bytes()) == (digest, b"1")
 
 
-@pytest.mark.parametrize("name", ["manifest.json", "tables/sales.csv"])
-def test_another_programs_files_are_never_overwritten(bucket, shop_log, name):
-    (bucket / name).write_bytes(b"{}")
-    with pytest.raises(InputError, match="gsla4rec"):
-        gsla4rec.prepare(shop_log, out=bucket)
-    assert list(bucket.files()) == [bucket / name]
+def test_a_damaged_or_missing_file_is_neither_read_nor_copied(folder):
+    file = add(folder, "a.npy")
+    file.location.write_bytes(b"2")
+    for fault in ("does not match its checksum", "is missing"):
+        assert file.checked() is None
+        for use in (file.verify, file.verified_path, lambda: folder.copy(file, "copy")):
+            with pytest.raises(InputError, match=fault):
+                use()
+        folder.remove(["a.npy"])
+    assert folder.names() == []
 
 
-def test_a_job_that_fails_leaves_the_earlier_result_and_resumes(
-    copied, shop_log, shop_artifacts, out, monkeypatch
-):
-    def upload_no_marker_of_shards(url, source, upload=Url.upload):
-        if "/shards/" in url and url.name == "marker.json":
-            raise ConnectionError
-        upload(url, source)
-
-    with monkeypatch.context() as patch, pytest.raises(ConnectionError):
-        patch.setattr(Url, "upload", upload_no_marker_of_shards)
-        gsla4rec.prepare(shop_log, out=copied, settings=OTHER)
-
-    assert gsla4rec.load(copied).manifest == shop_artifacts.manifest
-    resumed, unbroken = (gsla4rec.prepare(shop_log, out=o, settings=OTHER) for o in (copied, out))
-    assert checksums(resumed) == checksums(unbroken)
-
-
-def test_prune_spares_a_reader_and_then_removes_what_it_would_locally(copied, shop_log, out):
-    reader = gsla4rec.load(copied)
-    shards = reader.parts("shards")
-    (theirs := shards[0].location.parent / "notes.txt").write_bytes(b"mine")
-    for root in (out, copied):
-        manifest = gsla4rec.prepare(shop_log, out=root, settings=OTHER).manifest
-
-    assert prune(copied) == folder.Pruned(0, 0, in_use=1)
-    del reader
-    assert prune(copied).files == prune(out).files > 0
-    assert theirs.exists() and not any(shard.location.exists() for shard in shards)
-    assert gsla4rec.prepare(shop_log, out=copied, settings=OTHER).manifest == manifest
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    [
+        ("*", ["a.csv", "sub/b.csv"]),
+        ("**/*.csv", ["a.csv", "sub/b.csv"]),
+        ("s*", ["sub/b.csv"]),
+        ("_t*/*", ["_tmp/c.csv"]),
+        ("gone", []),
+    ],
+)
+def test_a_glob_gives_files_and_the_contents_of_folders(folder, pattern, expected):
+    for name in ("a.csv", ".a.csv", "sub/b.csv", "sub/_SUCCESS", "_tmp/c.csv"):
+        add(folder, name)
+    assert sorted(folder.files(pattern, skip=lambda name: name.startswith("_"))) == expected
+    assert sorted(folder.names()) == [".a.csv", "a.csv"]
 
 
-def test_prune_waits_for_a_job(copied, warnings):
-    with ThreadPoolExecutor(1) as pool, claim(copied):
-        pruning = pool.submit(prune, copied)
-        assert "Waiting" in warnings.get(timeout=30)
-        assert not pruning.done()
-    assert pruning.result().files == 0
+def test_a_file_is_pinned_until_its_reader_is_done(folder):
+    names = [add(folder, name).location.name for name in ("a.json", "b.json")]
+    unpin = folder.pin("a.json")
+    assert folder.pinned(names) == {"a.json"}
+    unpin()
+    assert folder.pinned(names) == set()
 
 
-def test_a_job_waits_for_prune(copied, shop_log, warnings):
-    with ThreadPoolExecutor(1) as pool, Lease(copied / "tables", "prune"):
-        job = pool.submit(gsla4rec.prepare, shop_log, out=copied)
-        assert "being pruned" in warnings.get(timeout=30)
-        assert not job.done()
-    assert job.result().root == copied
+def test_a_mirror_uploads_files_that_grow(folder):
+    with folder.mirror("curves") as (local, upload):
+        local.mkdir(exist_ok=True)
+        for content in (b"1", b"12"):
+            (local / "events").write_bytes(content)
+            upload()
+            assert (folder.root / "curves" / "events").read_bytes() == content
 
 
-def test_a_killed_holders_lease_lapses(bucket, monkeypatch):
-    with Lease(bucket, "killed") as killed, Lease(bucket, "next") as lease:
-        assert lease.others() == ["killed"]
-        later = locks.time.time() + locks.TERM + 1
-        monkeypatch.setattr(locks.time, "time", lambda: later)
-        assert lease.others() == []
-        assert not killed.file.exists()
-
-
-def test_a_new_run_removes_the_old_one_unless_another_trainer_is_at_work(bucket, shop_artifacts):
-    def weights_after(seed):
-        gsla4rec.train(shop_artifacts, bucket, settings=SMALL | {"train.seed": seed}, threads=1)
-        return sum(file.suffix == ".safetensors" for file in bucket.files())
-
-    assert weights_after(1) == 2
-    with Lease(bucket, "job"):
-        assert weights_after(2) == 4
-    assert weights_after(3) == 2
-
-
-def test_interim_files_go_only_while_no_other_job_is_at_work_or_can_start(bucket):
-    with claim(bucket) as lock:
-        with lock.try_exclusive() as is_exclusive, Lease(bucket / "tables", "job") as newcomer:
-            assert is_exclusive and "prune" in newcomer.others()
-        with Lease(bucket / "tables", "job"), lock.try_exclusive() as is_exclusive:
-            assert not is_exclusive
+def test_the_next_writer_removes_the_drafts_of_a_killed_one(tmp_path):
+    (temporary_name(tmp_path / "drafts") / "half").mkdir(parents=True)
+    (theirs := temporary_name(tmp_path / "report.html")).touch()
+    with Folder.at(tmp_path).lock():
+        assert list(tmp_path.iterdir()) == [theirs]

@@ -1,3 +1,5 @@
+import errno
+
 import pytest
 
 from gsla4rec import InputError
@@ -38,4 +40,23 @@ def test_a_store_that_stays_down_is_named_without_its_secrets(monkeypatch, caplo
 )
 def test_a_lasting_fault_is_not_tried_again(error, raised):
     with pytest.raises(raised, match="memory://shop/a"):
+        request("memory://shop/a", failing(error))
+
+
+@pytest.mark.parametrize("error", [KeyError("size"), AttributeError("size"), TypeError("size")])
+def test_a_bug_is_raised_as_it_is_and_not_tried_again(error):
+    with pytest.raises(type(error), match="size"):
+        request("memory://shop/a", failing(error))
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        PermissionError("The provided token has expired."),
+        RuntimeError("The refreshed credentials are still expired."),
+        OSError(errno.EINVAL, "Bad Request"),
+    ],
+)
+def test_an_expired_token_is_named_and_not_tried_again(error):
+    with pytest.raises(InputError, match=r"(?i)memory://shop/a.*expired.*renew"):
         request("memory://shop/a", failing(error))

@@ -1,7 +1,11 @@
+import errno
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from gsla4rec.storage.files import atomic
+from gsla4rec.storage.folder import Folder
 from gsla4rec.storage.scratch import job_scratch, made_once
 
 
@@ -35,3 +39,19 @@ def test_a_shared_folder_is_made_once_and_never_seen_half_made(tmp_path):
 
     assert len(made) == 1
     assert {path.name for folder in folders for path in folder.iterdir()} == {"whole"}
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)),
+        RuntimeError("No space left on device"),
+    ],
+)
+@pytest.mark.parametrize(
+    "writing", [job_scratch, lambda root: atomic(root / "a"), lambda root: Folder.at(root).drafts()]
+)
+def test_a_full_disk_is_named_whichever_engine_meets_it(tmp_path, writing, error):
+    with pytest.raises(OSError, match=f"disk is full.*{tmp_path}.*Make room"), writing(tmp_path):
+        raise error
+    assert not list(tmp_path.iterdir())

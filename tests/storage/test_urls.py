@@ -92,15 +92,24 @@ def test_local_work_imports_no_fsspec(cli, shop_log, out, monkeypatch):
 
 @pytest.mark.parametrize(
     "paths",
-    [["logs"], ["logs/*"], ["logs/**/day*.csv"], ["logs/day10.csv", "logs/day?.csv"], ["lo*s"]],
+    [
+        ["logs"],
+        ["logs/*"],
+        ["logs/**"],
+        ["logs/**/day*.csv"],
+        ["lo*s"],
+        ["logs/day*", "logs/mo*"],
+        ["logs/day10.csv", "logs/day?.csv", "logs/m*/*"],
+    ],
 )
 def test_a_url_stands_for_the_files_that_its_path_would(bucket, tmp_path, paths):
     from gsla4rec.pipeline.ingest.inputs import open_inputs
     from gsla4rec.pipeline.runner.store import open_store
     from gsla4rec.settings.source import Source
 
-    names = "day1.csv day2.csv day10.csv more/day3.csv README _SUCCESS .day1.csv _tmp/x out/y"
-    for name in [*names.split(), "sweeps/.gsla4rec-sweeps", "sweeps/grid.html"]:
+    logs = ["day1.csv", "day2.csv", "day10.csv", "more/day3.csv"]
+    others = "README _SUCCESS .day1.csv _tmp/day4.csv out/y more_$folder$ more/a_$folder$"
+    for name in [*logs, *others.split(), "sweeps/.gsla4rec-sweeps", "sweeps/day5.csv"]:
         (path := tmp_path / "logs" / name).parent.mkdir(exist_ok=True)
         path.write_text(name)
         (bucket / "logs" / name).upload(path)
@@ -111,15 +120,17 @@ def test_a_url_stands_for_the_files_that_its_path_would(bucket, tmp_path, paths)
             return [file.fingerprint for file in inputs]
 
     assert found(bucket) == found(tmp_path)
+    assert [name.removeprefix("logs/") for _, name in found(bucket)] == logs
 
 
 def test_brackets_and_long_dotted_names_are_only_names(bucket, shop_log, shop_artifacts):
     log = bucket / "logs [2024]" / f"export.2024.000Z_{'f' * 200}.csv"
     fsspec.filesystem("memory").pipe_file(log, shop_log.read_bytes())
 
-    data = gsla4rec.prepare(bucket / "logs [2024]", out=bucket / "out")
+    data = gsla4rec.prepare(bucket / "logs [2024]", out=bucket / "out [1]")
 
     assert checksums(data) == checksums(shop_artifacts)
+    assert data.sql("FROM items").equals(shop_artifacts.sql("FROM items"))
 
 
 def test_a_web_server_need_not_tell_a_files_size(shop_log, shop_artifacts, tmp_path):

@@ -27,9 +27,10 @@ lazy from gsla4rec.pipeline.ingest.frames import saved_frames
 # What lies beside logs in a folder. Any other file is read, so that none is skipped unnoticed.
 _NOT_A_LOG = re.compile(
     r"[._].*|(readme|licen[cs]e)(\.\w+)?|thumbs\.db|desktop\.ini"
-    r"|.*\.(md|ya?ml|crc|md5|sha256|item|user)|.*_\$folder\$",
+    r"|.*\.(md|ya?ml|crc|md5|sha256|item|user)",
     re.IGNORECASE,
 )
+_FOLDER_MARKER = "_$folder$"  # an empty object that Hadoop writes beside each folder
 
 CHECKSUM = Stage("checksums", f"{__name__}:checksum_object", version=2)
 
@@ -72,7 +73,7 @@ def open_inputs(store: Store, source: Source, frames: Sequence[Any]) -> Iterator
         raise InputError(f"There are both frames and source.{key} to read. Give only one of them.")
     with saved_frames(frames, store) as files:
         names = [f"frame {number}" for number in range(1, len(files) + 1)]
-        yield store.map(_measure_file, list(map(_Found, files, names, names, strict=True)))
+        yield store.pool.map(_measure_file, list(map(_Found, files, names, names, strict=True)))
 
 
 def _measure(store: Store, files: list[_Found]) -> list[Input]:
@@ -83,7 +84,7 @@ def _measure(store: Store, files: list[_Found]) -> list[Input]:
     outputs = zip(tagged, store.run(CHECKSUM, tasks), strict=True)
     inputs = {file: Input(**file._asdict(), **output.notes) for file, output in outputs}
     others = [file for file in files if file not in inputs]
-    inputs.update(zip(others, store.map(_measure_file, others), strict=True))
+    inputs.update(zip(others, store.pool.map(_measure_file, others), strict=True))
     return [inputs[file] for file in files]
 
 
@@ -161,6 +162,8 @@ def _expand(text: str, output: Location) -> list[tuple[Location, str]]:
         return folder != root and (is_in_sweep(folder.parent) or (folder / SWEEP_MARKER).exists())
 
     def is_log(name: str) -> bool:
+        if name.endswith(_FOLDER_MARKER):
+            return False
         file = root / name
         is_written = f"{file.resolve()}/".startswith(tuple(f"{path}/" for path in written))
         return not (is_written or is_in_sweep(file.parent) or is_signed(file, RECOMMENDATIONS))

@@ -2,32 +2,76 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor, as_completed
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+lazy from distributed import Client, KilledWorker, LocalCluster
+lazy from distributed.client import ClosedClientError
+lazy from distributed.comm import CommClosedError, normalize_address, parse_address, parse_host_port
+
 from gsla4rec.common.errors import InputError
+from gsla4rec.common.progress import track
+from gsla4rec.pipeline.runner import worker_cache
 from gsla4rec.settings.resources import Resources
-from gsla4rec.storage.scratch import clear_scratch
+from gsla4rec.storage.scratch import clear_scratch, joined_scratch
 
 PROCESS_MEMORY = 250_000_000  # what Python, Dask and the engines take in each worker process
+
+
+type Job = Callable[[Any, Resources], Any]
 
 
 @dataclass(frozen=True)
 class Pool:
     executor: Executor
     share: Callable[[int], Resources]  # of each task, when so many are waiting
+    scratch: Path  # the job's folder on this machine. On any other it has the same name
     is_elsewhere: bool = False  # tasks may run on machines that cannot see this one's files
+
+    def map(self, function: Job, jobs: Sequence[Any], title: str = "") -> list[Any]:
+        """`function(job, its resources)` for each job. A `title` shows a progress bar."""
+        share = self.share(len(jobs))
+        if self.is_elsewhere:
+            function = partial(_in_scratch, function, self.scratch.name)
+        else:
+            share = replace(share, scratch=self.scratch)
+        # Bound beforehand, since Dask would take the arguments apart to look for futures.
+        calls = (partial(_result_or_fault, function, job, share) for job in jobs)
+        futures = [self.executor.submit(call) for call in calls]
+        finished = as_completed(futures)
+        for future in track(finished, title, len(futures)) if title else finished:
+            if future.exception() or isinstance(future.result(), InputError):
+                for later in futures[futures.index(future) + 1 :]:
+                    later.cancel()
+                break
+        for future in futures:  # in order, for the same fault each time
+            if isinstance(result := future.result(), InputError):
+                raise result
+        return [future.result() for future in futures]
+
+
+def _in_scratch(function: Job, name: str, job: Any, resources: Resources) -> Any:
+    with joined_scratch(resources.scratch, name) as scratch:
+        return function(job, replace(resources, scratch=scratch))
+
+
+def _result_or_fault(function: Job, job: Any, resources: Resources) -> Any:
+    try:
+        return function(job, resources)
+    except InputError as error:  # if it were raised, Dask would print a traceback
+        return error
 
 
 def open_pool(name: str, resources: Resources, job: Path) -> AbstractContextManager[Pool]:
     """`resources` are as the user gave them, and `job` is the job's scratch folder here."""
     if name == "threads":
-        return _threads(resources)
+        return _threads(resources, job)
     if name == "dask" or ":" in name:
         return _dask(name, resources, job)
     raise InputError(
@@ -60,10 +104,10 @@ def worker_share(resources: Resources, workers: list[dict[str, Any]], tasks: int
 
 
 @contextmanager
-def _threads(resources: Resources) -> Iterator[Pool]:
+def _threads(resources: Resources, job: Path) -> Iterator[Pool]:
     executor = ThreadPoolExecutor(resources.workers)
     try:
-        yield Pool(executor, resources.shared_by)
+        yield Pool(executor, resources.shared_by, job)
     finally:
         executor.shutdown(cancel_futures=True)
 
@@ -72,17 +116,8 @@ def _threads(resources: Resources) -> Iterator[Pool]:
 def _dask(name: str, resources: Resources, job: Path) -> Iterator[Pool]:
     if "@" in name or "?" in name:
         raise InputError("--executor takes no password or query. Put TLS keys in Dask's settings.")
-    try:
-        from distributed import Client, KilledWorker, LocalCluster
-        from distributed.client import ClosedClientError
-        from distributed.comm import (
-            CommClosedError,
-            normalize_address,
-            parse_address,
-            parse_host_port,
-        )
-    except ImportError:
-        raise InputError(f"--executor {name} needs Dask: pip install 'gsla4rec[dask]'.") from None
+    if not find_spec("distributed"):
+        raise InputError(f"--executor {name} needs Dask: pip install 'gsla4rec[dask]'.")
 
     def share_of_a_worker(tasks: int) -> Resources:
         workers = client.scheduler_info(n_workers=-1).get("workers", {})
@@ -107,7 +142,7 @@ def _dask(name: str, resources: Resources, job: Path) -> Iterator[Pool]:
         except (OSError, ValueError) as error:
             raise InputError(f"No Dask scheduler answers at {name}: {error}") from None
         try:
-            yield Pool(client.get_executor(pure=False), share, is_elsewhere=name != "dask")
+            yield Pool(client.get_executor(pure=False), share, job, is_elsewhere=name != "dask")
         except KilledWorker as error:
             raise OSError(
                 f"A task's worker died {error.allowed_failures + 1} times, perhaps out of memory. "
@@ -126,7 +161,5 @@ def _dask(name: str, resources: Resources, job: Path) -> Iterator[Pool]:
 
 def _leave(scratch: Path | None, job: str) -> None:
     """Runs on each worker, which outlives the job."""
-    from gsla4rec.pipeline.runner import worker_cache
-
     worker_cache.clear()
     clear_scratch(scratch, job)

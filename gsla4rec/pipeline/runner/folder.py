@@ -7,13 +7,13 @@ DIR/tables/snapshots/KEY.json     the task folders behind one manifest
 DIR/tables/.leases/               at a URL, in place of the locks
 """
 
+import fnmatch
 import hashlib
 import json
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from fnmatch import fnmatch
 
 from gsla4rec.common.errors import InputError
 from gsla4rec.pipeline.runner.markers import MARKER
@@ -54,7 +54,8 @@ def claim(root: Location, exclusive: bool = False) -> Iterator[Lock]:
     with tables.lock(LOCK, exclusive) as lock:
         if not lock.shared:  # so these are what a killed job was in the middle of writing
             tables.remove(tables.files(f"*/{temporary_pattern(_ANY_KEY + '*')}"))
-            (top := Folder.at(root)).remove(top.files(temporary_pattern(MANIFEST)))
+            top = Folder.at(root)
+            top.remove(fnmatch.filter(top.names(), temporary_pattern(MANIFEST)))
         yield lock
 
 
@@ -94,7 +95,7 @@ def prune(root: str | os.PathLike[str]) -> Pruned:
 
 def _is_task_file(name: str, kinds: Iterable[str]) -> bool:
     _stage, _key, file, *deeper = name.split("/")
-    return not deeper and any(fnmatch(file, kind) for kind in kinds)
+    return not deeper and any(fnmatch.fnmatch(file, kind) for kind in kinds)
 
 
 def _refuse_foreign(root: Location) -> None:

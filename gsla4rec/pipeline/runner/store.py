@@ -6,8 +6,8 @@ import pkgutil
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import as_completed
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass, field, is_dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,6 @@ from typing import Any
 lazy import duckdb
 
 from gsla4rec.common.errors import InputError
-from gsla4rec.common.progress import track
 from gsla4rec.pipeline.runner.executors import Pool, open_pool
 from gsla4rec.pipeline.runner.folder import LOCK, claim, key_of
 from gsla4rec.pipeline.runner.markers import Output, Written, commit, read_intact, read_marker
@@ -24,7 +23,7 @@ from gsla4rec.settings.resources import Resources
 from gsla4rec.storage.cache import Cache
 from gsla4rec.storage.folder import Folder
 from gsla4rec.storage.locks import Lock
-from gsla4rec.storage.scratch import job_scratch, joined_scratch
+from gsla4rec.storage.scratch import job_scratch
 from gsla4rec.storage.stored import StoredFile, fetched
 from gsla4rec.storage.urls import Location, local_only, locate
 from gsla4rec.tables.artifacts import TABLES, Part
@@ -74,7 +73,6 @@ class Store:
     root: Location
     pool: Pool
     resources: Resources  # of the whole job, with its scratch folder on this machine
-    job: str  # the name of that folder, on any machine
     lock: Lock
     used: dict[Location, Output] = field(default_factory=dict)  # by folder, in the order asked for
     interim: dict[Location, tuple[Stage, Task]] = field(default_factory=dict)  # what makes each
@@ -113,14 +111,15 @@ class Store:
         read: Callable[[Location], Output | None],
         bytes_each: int = 0,
     ) -> None:
-        outputs = dict(zip(tasks, self.map(partial(_read, read), list(tasks)), strict=True))
+        stored = self.pool.map(lambda folder, _: read(folder), list(tasks))
+        outputs = dict(zip(tasks, stored, strict=True))
         if missing := [folder for folder, output in outputs.items() if output is None]:
             self._restore_inputs([tasks[folder] for folder in missing])
             _require_space(self.tables, stage, len(missing) * bytes_each)
             # Imported here, since threads that import one package at once can see it half made.
             function = pkgutil.resolve_name(stage.function)
             work = [(tasks[folder], folder) for folder in missing]
-            made = self.map(partial(_run_task, function, stage), work, stage.name)
+            made = self.pool.map(partial(_run_task, function, stage), work, stage.name)
             outputs.update(zip(missing, made, strict=True))
             self.present.update(missing)
         self.used.update(outputs)
@@ -136,31 +135,6 @@ class Store:
         for stage, makers in wanted.items():
             self._make_missing(stage, makers, partial(read_intact, warn=False))
             self.present.update(makers)
-
-    def map(
-        self, function: Callable[[Any, Resources], Any], jobs: Sequence[Any], title: str = ""
-    ) -> list[Any]:
-        """`function(job, its resources)` for each job, on the executor. Nothing is stored."""
-        share = self.pool.share(len(jobs))
-        if self.pool.is_elsewhere:
-            function = partial(_in_scratch, function, self.job)
-        else:
-            share = replace(share, scratch=self.resources.scratch)
-        # Bound beforehand, since Dask would take the arguments apart to look for futures.
-        calls = (partial(_result_or_fault, function, job, share) for job in jobs)
-        futures = [self.pool.executor.submit(call) for call in calls]
-        finished = as_completed(futures)
-        for future in track(finished, title, len(futures)) if title else finished:
-            if future.exception() or isinstance(future.result(), InputError):
-                for later in futures[futures.index(future) + 1 :]:
-                    later.cancel()
-                break
-        results = []
-        for future in futures:  # in order, for the same fault each time
-            if isinstance(result := future.result(), InputError):
-                raise result
-            results.append(result)
-        return results
 
 
 @contextmanager
@@ -178,7 +152,7 @@ def open_store(
     with job_scratch(parent) as own:
         pool = open_pool(executor, resources, own)
         with claim(folder) as lock, pool as running:
-            yield Store(folder, running, replace(resources, scratch=own), own.name, lock)
+            yield Store(folder, running, replace(resources, scratch=own), lock)
 
 
 def _require_space(tables: Folder, stage: Stage, needed: int) -> None:
@@ -203,59 +177,26 @@ def _content(value: Any) -> Any:
     raise TypeError(f"{value!r} cannot be part of a key")
 
 
-def _files_in(value: Any) -> list[StoredFile]:
+def _files_in(arguments: Any) -> list[StoredFile]:
+    """The stored files among a task's arguments, however deep they lie."""
     files: list[StoredFile] = []
 
-    def collect(file: StoredFile) -> StoredFile:
-        files.append(file)
-        return file
+    def visit(value: Any) -> Any:
+        if isinstance(value, StoredFile):
+            files.append(value)
+            return None
+        return vars(value) if is_dataclass(value) else None
 
-    _replace_files(collect, value)
+    json.dumps(arguments, default=visit, skipkeys=True)
     return files
-
-
-def _replace_files(change: Callable[[StoredFile], StoredFile], value: Any) -> Any:
-    """`value` with `change` made to each stored file in it, however deep that lies."""
-    if isinstance(value, StoredFile):
-        return change(value)
-    if isinstance(value, Mapping):
-        return {key: _replace_files(change, inner) for key, inner in value.items()}
-    if isinstance(value, list | tuple):
-        remake = getattr(value, "_make", type(value))  # a NamedTuple has the first
-        return remake([_replace_files(change, inner) for inner in value])
-    if is_dataclass(value) and not isinstance(value, type):
-        fields = _replace_files(change, vars(value))
-        return value if fields == vars(value) else replace(value, **fields)
-    return value
 
 
 @contextmanager
 def local_inputs(task: Task, scratch: Path) -> Iterator[Task]:
     """`task` with each of its files on this machine, whose tasks share the downloads."""
     with fetched(_files_in(task), Cache(scratch / "fetched", IDLE_BYTES)) as copies:
-
-        def relocate(file: StoredFile) -> StoredFile:
-            return replace(file, location=copies.get(file.location, file.location))
-
-        yield _replace_files(relocate, task) if copies else task
-
-
-def _read(read: Callable[[Location], Output | None], folder: Location, _: Resources) -> Any:
-    return read(folder)
-
-
-def _in_scratch(
-    function: Callable[[Any, Resources], Any], name: str, job: Any, resources: Resources
-) -> Any:
-    with joined_scratch(resources.scratch, name) as scratch:
-        return function(job, replace(resources, scratch=scratch))
-
-
-def _result_or_fault(function: Callable[..., Any], *arguments: Any) -> Any:
-    try:
-        return function(*arguments)
-    except InputError as error:  # if it were raised, Dask would print a traceback
-        return error
+        # deepcopy takes what its memo has for an object in place of copying it.
+        yield deepcopy(task, {id(file): copy for file, copy in copies}) if copies else task
 
 
 def _run_task(

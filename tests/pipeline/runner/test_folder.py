@@ -7,7 +7,7 @@ import pytest
 from gsla4rec.common.errors import InputError
 from gsla4rec.common.progress import log
 from gsla4rec.pipeline.prepare import prepare
-from gsla4rec.pipeline.runner.folder import claim, prune
+from gsla4rec.pipeline.runner.folder import Pruned, claim, prune
 from gsla4rec.tables.artifacts import Artifacts
 
 OTHER = {"neighbors.top": 3}
@@ -59,6 +59,14 @@ def test_prune_removes_only_what_is_superseded(shop_log, out):
     assert all(path.exists() for path in theirs)
     # The manifest holds each stage's time, so it is equal only if nothing had to run again.
     assert prepare(shop_log, out=out, settings=OTHER).manifest == manifest
+
+
+def test_prune_removes_the_tasks_of_earlier_releases(out):
+    (task := out / "tables" / "shards" / ("0" * 24)).mkdir()
+    for name in ("receipt.json", "shards-train-00000.parquet"):
+        (task / name).write_text("old")
+    assert prune(out) == Pruned(files=2, bytes=6, in_use=0)
+    assert not task.exists()
 
 
 def test_prune_spares_the_files_of_a_reader_until_it_is_done(shop_log, out):
