@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from gsla4rec.pipeline.clean import Cleaned
-from gsla4rec.pipeline.clean.policy import NEVER, to_time
+from gsla4rec.pipeline.clean.cuts import NEVER, to_time
 from gsla4rec.pipeline.ingest import Events
 from gsla4rec.pipeline.runner.folder import record_snapshot
 from gsla4rec.pipeline.runner.markers import Output

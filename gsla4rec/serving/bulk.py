@@ -85,7 +85,7 @@ def recommend_sessions(
             Tally(Path(folder, name), store.resources) for name in ("unknown", "sessions")
         )
         held: list[pa.Table] = []
-        for batch in ordered_sessions(events, store.resources):
+        for batch in ordered_sessions(events):
             for tables, n_cold in side_by_side(serve, _groups(_encode(batch, vocabulary, unknown))):
                 held += filter(len, tables)
                 if sum(map(len, held)) >= ROW_GROUP_ROWS:

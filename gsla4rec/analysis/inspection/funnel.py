@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from gsla4rec.pipeline.clean.rules import RULES
+
 _STEPS = {"events": "events", "sessions": "clicks kept", "prefixes": "samples"}
 _MEANINGS = {
     "malformed_row": "cannot be split into columns",
@@ -14,13 +16,7 @@ _MEANINGS = {
     "unreadable_order": "has no readable order",
     "filtered_out": "does not meet source.where",
     "empty_list": "has no element to expand",
-    "past_cut": "comes after the end of its session's period",
-    "rare_item": "is on an item under clean.min_item_clicks",
-    "long_session": "is in a session over clean.max_session_length",
-    "on_cut": "is in a session dated exactly on the test cut",
-    "unseen_item": "is a test click on an item never seen before",
-    "repeat": "repeats the click before it",
-    "short_session": "is in a session under clean.min_session_length",
+    **{rule.reason: rule.meaning for rule in RULES},
     "first_click": "opens its session, so is never a target",
 }
 

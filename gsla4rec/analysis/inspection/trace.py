@@ -4,19 +4,19 @@ from collections.abc import Iterator
 from typing import Any
 
 import duckdb
+import polars as pl
 
 from gsla4rec.analysis.inspection.queries import fetch, open_tables
 from gsla4rec.analysis.inspection.raw_ids import with_raw_ids
 from gsla4rec.analysis.inspection.sample import describe_sample
 from gsla4rec.common.errors import InputError
-from gsla4rec.pipeline.buckets import EventFiles
-from gsla4rec.pipeline.buckets.dealing import bucketed_events
-from gsla4rec.pipeline.clean.clicks import TIME
-from gsla4rec.pipeline.clean.ordering import order_clicks
-from gsla4rec.pipeline.clean.policy import Cuts
-from gsla4rec.pipeline.clean.rules import REASONS, judge
+from gsla4rec.pipeline.buckets.shuffle import scan_events
+from gsla4rec.pipeline.clean.cuts import Cuts
+from gsla4rec.pipeline.clean.filtering import apply_rules, with_items, with_split
+from gsla4rec.pipeline.clean.ordering import TIME, order_clicks
+from gsla4rec.pipeline.clean.rules import Context
 from gsla4rec.settings.cleaning import Clean
-from gsla4rec.tables.artifacts import SPLITS, Artifacts
+from gsla4rec.tables.artifacts import Artifacts
 
 
 def trace_session(
@@ -28,7 +28,7 @@ def trace_session(
     """
     with open_tables(artifacts) as connection:
         rejects = fetch(connection, "inspection/session_rejects", session=session, rows=rows)
-        found = list(_judge_again(artifacts, connection, session, rows))
+        found = list(_clean_again(artifacts, session, rows))
         if not found and not rejects:
             raise InputError(
                 f"{artifacts.root} has no event of the session {session!r}. "
@@ -42,32 +42,30 @@ def trace_session(
     return {"session": session, "rejects": rejects, "sessions": found}
 
 
-def _judge_again(
-    artifacts: Artifacts, connection: duckdb.DuckDBPyConnection, session: str, rows: int
-) -> Iterator[dict[str, Any]]:
-    """Put the session through the code that cleaned it, which stores no verdict per click."""
+def _clean_again(artifacts: Artifacts, session: str, rows: int) -> Iterator[dict[str, Any]]:
+    """Put the session through the cleaning rules again, since no table stores a click's reason."""
     clean = Clean(**artifacts.manifest["settings"]["clean"])
     cuts = Cuts(**artifacts.manifest["cuts"])
     [item_counts], [items] = artifacts.parts("item_counts"), artifacts.parts("items")
     parts = artifacts.parts("events")
-    is_wanted = duckdb.ColumnExpression("session") == duckdb.ConstantExpression(session)
     for given in dict.fromkeys(part.split for part in parts):  # the splits that the files came in
-        log = EventFiles([part for part in parts if part.split == given])
-        events = bucketed_events(connection, log, 1).filter(is_wanted).to_arrow_table()
-        if not len(events):
+        log = scan_events([part for part in parts if part.split == given])
+        clicks = order_clicks(log.filter(session=session).collect(), clean.recipe)
+        if clicks.is_empty():
             continue
-        clicks = order_clicks(events, clean.recipe)
-        verdict = judge(clicks, clean, cuts.within(given), item_counts, items)
-        times = clicks.times[:rows].cast(TIME, safe=False).to_pylist()
+        context = Context(clean, cuts.within(given), item_counts, items)
+        sound, early = apply_rules(clicks, context, before_cuts=True)
+        split = with_split(sound if len(sound) else clicks, context.cuts)["split"][0]
+        kept, late = apply_rules(with_items(with_split(sound, context.cuts), context), context)
+        reasons = {row: reason for reason, dropped in (early | late).items() for row in dropped}
+        shown = clicks.head(rows).select("item", pl.col("time").cast(TIME), "row").rows()
         yield {
-            "split": SPLITS[verdict.splits[0]],
-            "read": len(events),
-            "kept": int(verdict.kept.sum()),
+            "split": split,
+            "read": len(clicks),
+            "kept": len(kept),
             "clicks": [
-                {"item": item, "time": time and str(time), "dropped": (*REASONS, None)[fate]}
-                for item, time, fate in zip(
-                    clicks.items[:rows].to_pylist(), times, verdict.fates[:rows], strict=True
-                )
+                {"item": item, "time": time and str(time), "dropped": reasons.get(row)}
+                for item, time, row in shown
             ],
         }
 

@@ -1,98 +1,72 @@
-"""Divides a log among tasks by a hash of `session`, so that each session lies whole in one bucket.
+"""Divides a log into buckets by a hash of `session`, so that each session lies whole in one.
 
-This module plans and imports no engine. `dealing` moves the rows, and `sorting` orders them.
+This module plans the tasks and imports no engine. `shuffle` moves the rows.
 """
 
 import math
+import os
+import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from importlib import import_module
+from dataclasses import dataclass
+from importlib.metadata import version
 
-from gsla4rec.pipeline.runner.markers import Output
 from gsla4rec.pipeline.runner.store import Stage, Store
 from gsla4rec.tables.artifacts import Part
 
-EVENTS_PER_BUCKET = 1_600_000
-MOST_SCANS = 4  # past this many buckets, spreading the events costs less than rescanning them
-PLACES_PER_FILE = 2**40
+EVENTS_PER_BUCKET = 1_000_000
 BYTES_PER_EVENT = 10  # about the least that a stage writes, for the check of free space
 
-SPREAD = Stage(
-    "spread",
-    f"{__name__}.dealing:spread_events",
-    version=2,
-    sql=("buckets/bucket.sql",),
-    interim=True,
-)
+BUCKETS = Stage("buckets", f"{__name__}.shuffle:shuffle_events", version=3, interim=True)
 
 
 @dataclass(frozen=True)
-class EventFiles:
-    """Files of events in order. An event's place is first_place + file × PLACES_PER_FILE + row."""
+class Partition:
+    """The rows that the tasks of a shuffle wrote for one later task, in a file of each."""
 
     files: Sequence[Part]
-    columns: tuple[str, ...] = ("session", "item", "time", "order")  # those worth reading
-    first_place: int = 0
-
-    def stretches(self) -> list[EventFiles]:
-        """The log as runs of consecutive files, each about the size of a bucket."""
-        return [
-            replace(
-                self,
-                files=self.files[run.start : run.stop],
-                first_place=run.start * PLACES_PER_FILE,
-            )
-            for run in runs_of([part.rows for part in self.files], EVENTS_PER_BUCKET)
-        ]
-
-
-@dataclass(frozen=True)
-class Scan:
-    """A bucket of a short log, which is found by reading all of it."""
-
-    log: EventFiles
     number: int
-    buckets: int
-    engine: str | None  # DuckDB's hash may differ between versions, whose buckets must not mix
 
 
-@dataclass(frozen=True)
-class Hand:
-    """What several tasks dealt to one other: the same row group of a file of each."""
-
-    files: Sequence[Part]
-    row_group: int
-
-
-Bucket = Scan | Hand
-
-
-def make_buckets(store: Store, log: EventFiles) -> list[Bucket]:
-    events = sum(part.rows for part in log.files)
-    count = max(1, math.ceil(events / EVENTS_PER_BUCKET))
-    engine = import_module("duckdb").__version__ if count > 1 else None
-    if count <= MOST_SCANS:
-        return [Scan(log, number, count, engine) for number in range(count)]
-    tasks = [{"log": stretch, "buckets": count, "engine": engine} for stretch in log.stretches()]
-    spread = store.run(SPREAD, tasks, BYTES_PER_EVENT * events // len(tasks))
-    return [*hands_of(spread, count)]
+def make_buckets(store: Store, events: Sequence[Part], columns: Sequence[str]) -> list[Partition]:
+    """Shuffle `columns` of files of events into buckets of about `EVENTS_PER_BUCKET` rows."""
+    if "polars" not in sys.modules:  # its one thread pool is sized when it is first imported
+        os.environ.setdefault("POLARS_MAX_THREADS", str(store.resources.threads))
+    rows = sum(part.rows for part in events)
+    count = max(1, math.ceil(rows / EVENTS_PER_BUCKET))
+    shared = {"columns": columns, "buckets": count, "hash_version": version("polars")}
+    tasks = [
+        shared | {"first_file": at, "parts": parts} for at, parts in file_groups(events).items()
+    ]
+    return run_shuffle(store, BUCKETS, tasks, count, BYTES_PER_EVENT * rows // len(tasks))
 
 
-def hands_per_file(hands: int) -> int:
-    """A file for each hand would make too many, and one for all too long a footer."""
-    return math.ceil(math.sqrt(hands))
+def run_shuffle(
+    store: Store, stage: Stage, tasks: Sequence[dict], partitions: int, bytes_each: int = 0
+) -> list[Partition]:
+    """Run a stage whose tasks end with `write_partitions`, and return the partitions."""
+    outputs, per_file = store.run(stage, tasks, bytes_each), partitions_per_file(partitions)
+    return [
+        Partition([output.parts[number // per_file] for output in outputs], number)
+        for number in range(partitions)
+    ]
 
 
-def hands_of(dealt: Sequence[Output], hands: int) -> list[Hand]:
-    places = (divmod(hand, hands_per_file(hands)) for hand in range(hands))
-    return [Hand([output.parts[file] for output in dealt], group) for file, group in places]
+def partitions_per_file(partitions: int) -> int:
+    """A file for each partition would make too many files, and one for all too long a footer."""
+    return math.ceil(math.sqrt(partitions))
+
+
+def file_groups(events: Sequence[Part]) -> dict[int, Sequence[Part]]:
+    """A log's files in consecutive groups of about a bucket's size, by their first one's index."""
+    runs = runs_of([part.rows for part in events], EVENTS_PER_BUCKET)
+    return {run.start: events[run.start : run.stop] for run in runs}
 
 
 def runs_of(sizes: Sequence[int], enough: int) -> Iterator[range]:
-    """The indices of `sizes` in runs, each of which ends once it holds `enough`."""
-    first = held = 0
+    """The indices of `sizes` in consecutive runs, each of which ends once it sums to `enough`."""
+    first = total = 0
     for end, size in enumerate(sizes, 1):
-        held += size
-        if held >= enough or end == len(sizes):
+        total += size
+        if total >= enough or end == len(sizes):
             yield range(first, end)
-            first, held = end, 0
+            first, total = end, 0

@@ -1,58 +1,45 @@
-"""Gathers each session's events, wherever they lie in the files, and puts them in click order."""
+"""Puts each session's clicks together and in click order, wherever they lie in the files."""
 
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterator
 
-import numpy as np
+import polars as pl
 import pyarrow as pa
 
-from gsla4rec.pipeline.buckets import Bucket
-from gsla4rec.pipeline.buckets.dealing import read_bucket
-from gsla4rec.pipeline.buckets.sorting import stable_order
-from gsla4rec.pipeline.clean.clicks import Clicks
-from gsla4rec.pipeline.runner.store import Workspace
+from gsla4rec.pipeline.buckets.shuffle import read_partition
+from gsla4rec.pipeline.ingest import Events
+
+TIME = pl.Datetime("us", "UTC")
 
 
-def order_bucket(workspace: Workspace, bucket: Bucket, recipe: str) -> dict[str, Any]:
-    clicks = order_clicks(read_bucket(bucket, workspace.resources), recipe)
-    clicks.write(workspace)
-    return clicks.write_starts(workspace)
+def order_clicks(events: pl.DataFrame, recipe: str = "strict") -> pl.DataFrame:
+    """Sort by session, `order`, time and position in the files, and add `split_time`."""
+    keys = ["order"] if recipe == "literature" else ["order", "time"]
+    keys = [key for key in keys if key in events and not events[key].has_nulls()]
+    split_time = pl.col("time").cast(pl.Int64)
+    if events["time"].has_nulls():
+        split_time = pl.col("row").min().over("session")
+    elif recipe == "literature":  # a session's date is that of its last row
+        split_time = split_time.max_by("row").over("session")
+    return events.sort("session", *keys, "row").with_columns(split_time=split_time)
 
 
-def order_clicks(events: pa.Table, recipe: str = "strict") -> Clicks:
-    """Sessions as they first appear. Clicks by `order`, then time, then as `events` has them."""
-    # Sorting on codes for the ids takes a fraction of the time of sorting on their text.
-    sessions, items = (
-        events[name].dictionary_encode().combine_chunks() for name in ("session", "item")
+def to_sessions(clicks: pl.DataFrame, *columns: pl.Expr) -> pl.DataFrame:
+    """One row per session: `session`, the lists `items` and `times`, and `columns` aggregated."""
+    clicks = clicks.set_sorted("session").with_columns(pl.col("time").cast(TIME))
+    sessions = clicks.group_by("session", maintain_order=True).agg(
+        pl.col("item").alias("items"), pl.col("time").alias("times"), *columns
     )
-    keys = {
-        name: events[name].combine_chunks()
-        for name in ("order", "time")
-        if name in events.column_names and not events[name].null_count
-    }
-    places = events["row"].to_numpy()
-    del events  # its text is most of a task's memory
-    times = keys.get("time", pa.nulls(len(places)))
-    if recipe == "literature":
-        keys.pop("time", None)
-    ranked = stable_order(sessions.indices.to_numpy(), *keys.values())
-    places = places[ranked]
-    clicks = Clicks(
-        sessions=sessions.dictionary,
-        lengths=np.bincount(sessions.indices.to_numpy()),
-        items=items.take(ranked),
-        times=times.take(ranked),
-        moments=places,
-        places=places,
-    )
-    return replace(clicks, moments=_moments(clicks, recipe))
+    if clicks["time"].has_nulls():
+        return sessions.with_columns(times=pl.lit(None, pl.List(TIME)))
+    return sessions
 
 
-def _moments(clicks: Clicks, recipe: str) -> np.ndarray:
-    if clicks.times.null_count:
-        return clicks.per_click(clicks.per_session(np.minimum, clicks.places))
-    times = clicks.times.cast(pa.int64()).to_numpy()
-    if recipe == "literature":  # a session's date is that of its last row
-        is_last = clicks.places == clicks.per_click(clicks.per_session(np.maximum, clicks.places))
-        return clicks.per_click(times[is_last])
-    return times
+def ordered_sessions(events: Events) -> Iterator[pa.RecordBatch]:
+    """Every session of a log, uncleaned: `session`, and its `items` and `times` in click order."""
+    times = pa.list_(pa.timestamp("us", "UTC"))
+    schema = pa.schema({"session": pa.string(), "items": pa.list_(pa.string()), "times": times})
+    for buckets in events.buckets.values():
+        for bucket in buckets:
+            clicks = order_clicks(read_partition(bucket))
+            sessions = to_sessions(clicks, pl.col("row").min()).sort("row").drop("row")
+            yield from sessions.to_arrow().cast(schema).to_batches(50_000)

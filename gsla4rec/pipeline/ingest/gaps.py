@@ -1,18 +1,12 @@
-"""The tasks that cut users' clicks into sessions at long pauses, across all files.
-
-Each bucket of users numbers its sessions, and deals the numbers back to the files they came from.
-"""
+"""The tasks that cut users' clicks into sessions at long pauses, across all files."""
 
 from collections.abc import Sequence
 from datetime import timedelta
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+import polars as pl
 
-from gsla4rec.pipeline.buckets import Bucket, Hand
-from gsla4rec.pipeline.buckets.dealing import deal, pick_up, read_bucket
-from gsla4rec.pipeline.buckets.sorting import stable_order
+from gsla4rec.pipeline.buckets import Partition
+from gsla4rec.pipeline.buckets.shuffle import ROWS_PER_FILE, read_partition, scan, write_partitions
 from gsla4rec.pipeline.ingest.schemas import write_events
 from gsla4rec.pipeline.runner.store import Workspace
 from gsla4rec.settings.section import to_timedelta
@@ -20,32 +14,25 @@ from gsla4rec.tables.artifacts import Part
 
 
 def number_sessions(
-    workspace: Workspace, bucket: Bucket, gap: str, first_places: Sequence[int]
+    workspace: Workspace, bucket: Partition, gap: str, first_files: Sequence[int]
 ) -> None:
-    """For each click, which of its user's sessions it is in, from 1."""
-    events = read_bucket(bucket, workspace.resources)
-    users = events["session"].dictionary_encode().combine_chunks().indices.to_numpy()
-    times, places = events["time"].combine_chunks(), events["row"].to_numpy()
-    order = stable_order(users, times)
-    # Unsigned, since two times may be further apart than a signed number holds.
-    moments = times.take(order).to_numpy().view(np.uint64)
-    longest_pause = to_timedelta(gap) // timedelta(microseconds=1) * 1000
-    pauses = np.cumsum(np.diff(moments, prepend=moments[:1]) > longest_pause)
-    clicks = np.bincount(users)
-    numbers = np.empty(len(users), np.int32)
-    numbers[order] = 1 + pauses - np.repeat(pauses[np.cumsum(clicks) - clicks], clicks)
-    stretches = np.searchsorted(first_places, places, "right") - 1
-    deal(workspace, pa.table({"row": places, "number": numbers}), stretches, len(first_places))
+    """Number each user's sessions from 1, and shuffle the numbers back to their groups of files."""
+    clicks = read_partition(bucket).sort("session", "time")
+    pause = pl.col("time").cast(pl.Int64).cast(pl.Int128).diff()  # centuries overflow 64 bits
+    is_long = pause > to_timedelta(gap) // timedelta(microseconds=1) * 1000
+    numbers = clicks.with_columns(pauses=is_long.fill_null(False).cum_sum()).select(
+        "row", number=1 + pl.col("pauses") - pl.col("pauses").first().over("session")
+    )
+    group = pl.lit(pl.Series(first_files)).search_sorted(pl.col("row") // ROWS_PER_FILE, "right")
+    write_partitions(workspace, numbers, group - 1, len(first_files))
 
 
 def name_sessions(
-    workspace: Workspace, parts: Sequence[Part], numbers: Hand, split: str | None
+    workspace: Workspace, parts: Sequence[Part], numbers: Partition, split: str | None
 ) -> None:
-    """Write each of one stretch's `parts` again, with USER#N in place of the user."""
-    remaining = pick_up(numbers).sort_by("row")["number"]
+    """Write a group of files again, with USER#N instead of the user."""
+    remaining = read_partition(numbers).sort("row")["number"]
     for part in parts:
-        with part.parquet() as file:
-            events = file.read(use_threads=False)
-        own, remaining = remaining[: len(events)].cast(pa.string()), remaining[len(events) :]
-        names = pc.binary_join_element_wise(events["session"], own, f"#{split}-" if split else "#")
-        write_events(events.set_column(0, "session", names), workspace.path("events"))
+        own, remaining = remaining[: part.rows], remaining[part.rows :]
+        name = pl.concat_str("session", own, separator=f"#{split}-" if split else "#")
+        write_events(scan(part).collect().with_columns(name).to_arrow(), workspace.path("events"))

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from gsla4rec.common.progress import log
-from gsla4rec.pipeline.buckets import Bucket, EventFiles, hands_of, make_buckets
+from gsla4rec.pipeline.buckets import Partition, file_groups, make_buckets, run_shuffle
 from gsla4rec.pipeline.ingest import checks
 from gsla4rec.pipeline.ingest.inputs import Input, open_inputs
 from gsla4rec.pipeline.ingest.notes import add_notes
@@ -20,13 +20,9 @@ _TASKS = "gsla4rec.pipeline.ingest.convert"
 DIVIDE = Stage("partitions", f"{_TASKS}:divide_input", version=1, sql=("ingest",))
 CONVERT = Stage("events", f"{_TASKS}:convert_input", version=7, sql=("ingest",))
 NUMBER_SESSIONS = Stage(
-    "pauses",
-    "gsla4rec.pipeline.ingest.gaps:number_sessions",
-    version=1,
-    sql=("buckets",),
-    interim=True,
+    "pauses", "gsla4rec.pipeline.ingest.gaps:number_sessions", version=2, interim=True
 )
-NAME_SESSIONS = Stage("events", "gsla4rec.pipeline.ingest.gaps:name_sessions", version=3)
+NAME_SESSIONS = Stage("events", "gsla4rec.pipeline.ingest.gaps:name_sessions", version=4)
 NO_REJECTS = Stage("rejects", "gsla4rec.pipeline.ingest.schemas:write_no_rejects", version=1)
 
 ROLES = ("session", "user", "item", "time", "order")
@@ -40,7 +36,7 @@ class Events:
     outputs: list[Output]  # of every task, with only the parts of `rejects`
     parts: list[Part]
     splits: list[str | None]  # of each part, for files already split
-    buckets: dict[str | None, list[Bucket]]  # by those splits
+    buckets: dict[str | None, list[Partition]]  # by those splits
     inputs: list[dict[str, Any]]
     columns: dict[str, str | None]  # role: the column or expression that fills it
     kept: tuple[str, ...]  # the further per-click columns of `parts`, after `row`; all text
@@ -72,8 +68,9 @@ def _read(store: Store, source: Source, inputs: list[Input]) -> Events:
     }
     if "user" in chosen:
         by_split = {s: _cut_sessions(store, parts, source.gap, s) for s, parts in by_split.items()}
-    columns = ("session", "item", *(role for role in ("time", "order") if role in chosen))
-    buckets = {s: make_buckets(store, EventFiles(parts, columns)) for s, parts in by_split.items()}
+    kept_columns = tuple(total["kept_columns"])
+    columns = ("session", "item", "time", *({"order"} & chosen.keys()), *kept_columns)
+    buckets = {s: make_buckets(store, parts, columns) for s, parts in by_split.items()}
     rejects = set(parts_of(converted.values(), "rejects") or store.run(NO_REJECTS, [{}])[0].parts)
     outputs = [
         replace(output, parts=[part for part in output.parts if part in rejects])
@@ -95,7 +92,7 @@ def _read(store: Store, source: Source, inputs: list[Input]) -> Events:
             for file, note in notes.items()
         ],
         columns={role: chosen.get(role) for role in ROLES},
-        kept=tuple(total["kept_columns"]),
+        kept=kept_columns,
         counts={
             "read": total["read"],
             "kept": total["kept"],
@@ -144,12 +141,12 @@ def _join(outputs: list[Output]) -> Output:
 
 def _cut_sessions(store: Store, parts: list[Part], gap: str, split: str | None) -> list[Part]:
     """`parts` hold a user in `session`. Their clicks come out in the same order."""
-    users = EventFiles(parts, ("session", "time"))
-    stretches = users.stretches()
-    cut = {"gap": gap, "first_places": [stretch.first_place for stretch in stretches]}
-    numbered = store.run(NUMBER_SESSIONS, [cut | {"bucket": b} for b in make_buckets(store, users)])
-    tasks = [
-        {"parts": stretch.files, "numbers": hand, "split": split}
-        for stretch, hand in zip(stretches, hands_of(numbered, len(stretches)), strict=True)
+    groups = file_groups(parts)
+    cut = {"gap": gap, "first_files": list(groups)}
+    tasks = [cut | {"bucket": bucket} for bucket in make_buckets(store, parts, ("session", "time"))]
+    numbers = run_shuffle(store, NUMBER_SESSIONS, tasks, len(groups))
+    renames = [
+        {"parts": group, "numbers": own, "split": split}
+        for group, own in zip(groups.values(), numbers, strict=True)
     ]
-    return parts_of(store.run(NAME_SESSIONS, tasks), "events")
+    return parts_of(store.run(NAME_SESSIONS, renames), "events")

@@ -12,10 +12,10 @@ from gsla4rec.tables.artifacts import Part, sessions_before
 from gsla4rec.tables.signals import GROUP_SAMPLES, spread_evenly
 
 _TASKS = "gsla4rec.pipeline.samples.tasks"
-PREFIXES = Stage("prefixes", "gsla4rec.pipeline.samples.prefixes:write_prefixes", version=1)
+PREFIXES = Stage("prefixes", "gsla4rec.pipeline.samples.prefixes:write_prefixes", version=2)
 INDEX = Stage("index", "gsla4rec.pipeline.samples.indexing:write_index", version=1)
 NEIGHBORS = Stage("neighbors", f"{_TASKS}:write_neighbors", version=1)
-SHARDS = Stage("shards", f"{_TASKS}:write_shard", version=2)
+SHARDS = Stage("shards", f"{_TASKS}:write_shard", version=3)
 EVIDENCE = Stage("evidence", f"{_TASKS}:write_evidence", version=1)
 POPULARITY = Stage("popularity", f"{_TASKS}:write_popularity", version=1)
 

@@ -1,4 +1,7 @@
-"""One sample for every click but a session's first."""
+"""One sample for every click but a session's first.
+
+A further list column X of `sessions` gives the list X, cut to the prefix, and `target_X`.
+"""
 
 import polars as pl
 import pyarrow as pa
@@ -13,41 +16,38 @@ BLOCK_ITEMS = 2**23  # the most that one block of prefixes holds
 
 
 def write_prefixes(workspace: Workspace, sessions: Part, settings: Prefixes) -> None:
-    columns = ["session_id", "items", "times"]
-    clicks = _clicks(pl.read_parquet(sessions.path, columns=columns, glob=False))
-    targets = clicks.filter(pl.col("length") > 0).with_columns(split=pl.lit(sessions.split))
-    blocks = targets.iter_slices(BLOCK_ITEMS // settings.max_length)
-    write_blocks(
-        workspace.path("prefixes", sessions.split),
-        (_samples(clicks, block, settings.max_length) for block in blocks),
+    rows = pl.read_parquet(sessions.path, glob=False).drop("session")
+    carried = rows.drop("session_id", "split", "items", "times").columns
+    if rows["times"].has_nulls():  # the log has no time
+        rows = rows.with_columns(times=pl.lit(None, pl.Datetime))
+    pause = (pl.col("times").diff().dt.total_microseconds() / 1e6).cast(pl.Float32)
+    clicks = (
+        rows.with_columns(length=pl.int_ranges(pl.col("items").list.len(), dtype=pl.Int32))
+        .explode(pl.selectors.list())
+        .with_columns(pauses=pl.when(pl.col("length") > 0).then(pause))
+        .with_row_index("row")
     )
 
+    def samples(targets: pl.DataFrame) -> pa.Table:
+        lengths = targets["length"].clip(upper_bound=settings.max_length)
+        offsets = offsets_of(lengths.to_numpy())
+        before = (
+            pl.int_ranges(targets["row"] - lengths, targets["row"], eager=True).explode().to_arrow()
+        )
 
-def _clicks(sessions: pl.DataFrame) -> pl.DataFrame:
-    """One row per click. `length` counts the clicks before it in its session."""
-    n_clicks = pl.col("items").list.len()
-    times = sessions["times"].explode(keep_nulls=False)
-    return (
-        sessions.select("session_id", item="items", length=pl.int_ranges(n_clicks, dtype=pl.Int32))
-        .explode("item", "length")
-        .with_row_index("at")
-        .with_columns(time=times if len(times) else pl.lit(None, times.dtype))
-        .with_columns(pause=pl.col("time").diff().dt.total_microseconds() / 1e6)
-        .with_columns(pause=pl.when(pl.col("length") > 0).then("pause").cast(pl.Float32))
-    )
+        def prefix(name: str) -> pa.Array:
+            return Ragged(offsets, _to_arrow(clicks[name]).take(before)).to_arrow()
+
+        table = {name: _to_arrow(targets[name]) for name in ("session_id", "length", "split")}
+        table |= {"prefix": prefix("items"), "target": _to_arrow(targets["items"])}
+        table |= {"pauses": prefix("pauses")}
+        for name in carried:
+            table |= {name: prefix(name), f"target_{name}": _to_arrow(targets[name])}
+        return pa.table(table)
+
+    blocks = clicks.filter(pl.col("length") > 0).iter_slices(BLOCK_ITEMS // settings.max_length)
+    write_blocks(workspace.path("prefixes", sessions.split), map(samples, blocks))
 
 
-def _samples(clicks: pl.DataFrame, targets: pl.DataFrame, max_length: int) -> pa.Table:
-    kept = targets["length"].clip(upper_bound=max_length)
-    places = pl.int_ranges(targets["at"] - kept, targets["at"], eager=True).explode()
-    offsets = offsets_of(kept.to_numpy())
-    return pa.table(
-        {
-            "session_id": targets["session_id"].to_arrow(),
-            "length": targets["length"].to_arrow(),
-            "split": targets["split"].to_arrow().cast(pa.string()),
-            "prefix": Ragged(offsets, clicks["item"].gather(places).to_numpy()).to_arrow(),
-            "target": targets["item"].to_arrow(),
-            "pauses": Ragged(offsets, clicks["pause"].gather(places).to_arrow()).to_arrow(),
-        }
-    )
+def _to_arrow(column: pl.Series) -> pa.Array:
+    return column.to_arrow().cast(pa.string()) if column.dtype == pl.String else column.to_arrow()

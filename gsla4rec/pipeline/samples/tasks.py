@@ -64,15 +64,12 @@ def write_shard(
             build_graphs(past, prefix, found, hops).to_arrow(),
         )
 
-    samples = _with(
-        prefixes.parquet().read([*KEY, "target", "prefix"]),
-        neighbors.parquet().read(["neighbor_ids"]),
-    )
+    samples = prefixes.parquet().read().drop_columns("split")
+    samples = _with(samples, neighbors.parquet().read(["neighbor_ids"]))
     if prefixes.split == "train":  # only the re-scorer reads pauses, and never of these
-        pauses = {"pauses": pa.nulls(len(samples), pa.list_(pa.float32()))}
-        samples = _with(samples.take(_shuffle(samples)), pauses)
-    else:
-        samples = _with(samples, prefixes.parquet().read(["pauses"]))
+        pauses = pa.nulls(len(samples), samples["pauses"].type)
+        samples = samples.set_column(samples.column_names.index("pauses"), "pauses", pauses)
+        samples = samples.take(_shuffle(samples))
     write_blocks(
         workspace.path("shards", prefixes.split),
         map(build, _blocks(samples, 16 * GROUP_SAMPLES)),

@@ -8,3 +8,4 @@ WITH totals AS (
 SELECT (row_number() OVER (ORDER BY clicks DESC, item))::INTEGER AS item_id, item, clicks
 FROM totals
 ORDER BY item_id
+LIMIT $limit

@@ -5,7 +5,7 @@ from gsla4rec.common.errors import InputError
 from gsla4rec.pipeline.prepare import prepare
 
 
-def fates(session):
+def reasons(session):
     return [(click["item"], click["dropped"]) for click in session["clicks"]]
 
 
@@ -13,7 +13,7 @@ def test_a_trace_follows_a_session_from_clicks_to_graphs(tiny):
     trace = trace_session(tiny, "second")
     [session] = trace["sessions"]
     assert [reject["line"] for reject in trace["rejects"]] == [8]
-    assert fates(session) == [
+    assert reasons(session) == [
         ("b", None),
         ("rare", "rare_item"),
         ("c", None),
@@ -42,7 +42,7 @@ def test_a_trace_follows_a_session_from_clicks_to_graphs(tiny):
 
 def test_a_dropped_session_is_traced_too(tiny):
     [session] = trace_session(tiny, "single")["sessions"]
-    assert fates(session) == [("a", "short_session")]
+    assert reasons(session) == [("a", "short_session")]
     assert session["session_id"] is session["sample"] is None
 
 
@@ -66,4 +66,4 @@ def test_an_id_in_two_given_splits_is_two_sessions(tmp_path):
         ("valid", 1, 2),
         ("test", 2, 2),
     ]
-    assert fates(sessions[1])[1] == ("new", "unseen_item")
+    assert reasons(sessions[1])[1] == ("new", "unseen_item")

@@ -40,11 +40,11 @@ def test_a_period_that_takes_every_session_is_an_error(clean, starts, size):
 
 
 @pytest.mark.parametrize(
-    ("strays", "held"), [(range(11 * DAY, 40 * DAY, DAY), 1), ([40 * DAY] * 5, 5)]
+    ("strays", "inside"), [(range(11 * DAY, 40 * DAY, DAY), 1), ([40 * DAY] * 5, 5)]
 )
-def test_stray_late_timestamps_that_empty_the_test_period_are_an_error(clean, strays, held):
+def test_stray_late_timestamps_that_empty_the_test_period_are_an_error(clean, strays, inside):
     rows = pairs(range(0, 10 * DAY, HOUR // 2)) + pairs(strays, "stray")
-    with pytest.raises(InputError, match=rf"holds only {held} of \d+ sessions.*stray.*--where"):
+    with pytest.raises(InputError, match=rf"holds only {inside} of \d+ sessions.*stray.*--where"):
         clean(rows, {"split.test": "1d"})
 
 

@@ -47,29 +47,28 @@ def test_ids_that_look_alike_stay_apart(clean):
     assert result.sessions == [("007", "train", "0 00 NA"), ("7", "train", "0 00 NA")]
 
 
-def test_sessions_are_numbered_by_last_click_and_then_first_place(clean):
+def test_sessions_are_numbered_by_last_click_and_then_first_position(clean):
     rows = [("z", "a", 0), ("late", "a", 1), ("y", "a", 2), ("y", "a", 5), ("z", "a", 5)]
     result = clean([*rows, ("late", "a", 9), ("early", "a", 3), ("early", "a", 4)])
     assert [session[0] for session in result.sessions] == ["early", "z", "y", "late"]
 
 
-def test_a_log_with_no_time_is_ordered_by_first_place_and_never_cut_inside_a_session(clean):
+def test_a_log_with_no_time_is_ordered_by_first_position_and_never_cut_inside_a_session(clean):
     rows = [("z", "a"), ("y", "b"), ("y", "a"), ("z", "b")]
     result = clean(rows, {"split.test": 0.5})
     assert result.sessions == [("z", "train", "a b"), ("y", "test", "b a")]
     assert [row["times"] for row in result.rows] == [None, None]
 
 
-@pytest.mark.parametrize("most_scans", [1, 4])
+@pytest.mark.parametrize("bucket_size", [1, 99])  # with 1, some buckets are empty
 def test_ordered_sessions_gives_every_session_uncleaned(
-    write_log, tmp_path, monkeypatch, most_scans
+    write_log, tmp_path, monkeypatch, bucket_size
 ):
-    monkeypatch.setattr(buckets, "MOST_SCANS", most_scans)
-    monkeypatch.setattr(buckets, "EVENTS_PER_BUCKET", 1)  # some buckets are empty
+    monkeypatch.setattr(buckets, "EVENTS_PER_BUCKET", bucket_size)
     log = write_log([("s", "b", 1), ("single", "x", 0), ("s", "a", 0), ("s", "b", 2)])
     with open_store(tmp_path) as store:
         events = read_events(store, Source(path=(str(log),)))
-        table = pa.Table.from_batches(ordered_sessions(events, store.resources))
+        table = pa.Table.from_batches(ordered_sessions(events))
     assert table.sort_by("session").select(["session", "items"]).to_pydict() == {
         "session": ["s", "single"],
         "items": [["a", "b", "b"], ["x"]],

@@ -1,12 +1,15 @@
 from collections import Counter
 from itertools import groupby
 
+import polars as pl
 import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
+from gsla4rec import prepare
+from gsla4rec.analysis.inspection.trace import trace_session
 from gsla4rec.common.errors import InputError
-from gsla4rec.pipeline.clean import encoding, vocabulary
+from gsla4rec.pipeline.clean import filtering, numbering, rules, stages
 
 
 def sessions_of(**sessions):
@@ -83,7 +86,7 @@ def test_a_robot_session_is_kept_whole(clean):
 
 
 def test_a_session_past_the_limit_is_refused_unless_a_cap_drops_it(clean, monkeypatch):
-    monkeypatch.setattr(encoding, "LONGEST_SESSION", 3)
+    monkeypatch.setattr(filtering, "LONGEST_SESSION", 3)
     rows = sessions_of(robot=(0, "abab"), s=(9, "aba"))
     with pytest.raises(InputError, match=r"'robot' has 4 clicks.*clean\.max_session_length"):
         clean(rows)
@@ -91,7 +94,7 @@ def test_a_session_past_the_limit_is_refused_unless_a_cap_drops_it(clean, monkey
 
 
 def test_too_many_items_are_refused(clean, monkeypatch):
-    monkeypatch.setattr(vocabulary, "MOST_ITEMS", 2)
+    monkeypatch.setattr(numbering, "MOST_ITEMS", 2)
     with pytest.raises(InputError, match="3 distinct items, and the limit is 2"):
         clean(sessions_of(s=(0, "abc")))
 
@@ -101,11 +104,30 @@ def test_an_empty_result_says_where_the_clicks_went(clean):
         clean(sessions_of(s=(0, "ar"), t=(5, "a")), {"clean.min_item_clicks": 2})
 
 
-def clean_by_hand(rows, test, valid, min_clicks, shortest, longest, collapse):
+def test_a_rule_before_the_cuts_is_counted_and_traced_and_moves_no_cut(
+    write_log, tmp_path, monkeypatch
+):
+    stray = rules.Rule("stray", "is on item x", drops=lambda c: pl.col("item") == "x")
+    for module in (filtering, stages):
+        monkeypatch.setattr(module, "RULES", [stray, *rules.RULES])
+    rows = [*sessions_of(s=(0, "ab"), t=(10, "ab"), only=(99, "xx")), ("t", "x", -5)]
+    chosen = {"clean.min_item_clicks": 1, "split.test": 0.5, "split.valid": 0}
+
+    data = prepare(write_log(rows), out=tmp_path, settings=chosen)
+
+    assert data.manifest["funnel"]["sessions"]["dropped"] == {"stray": 3}
+    assert data.sql("SELECT session, split FROM sessions").rows() == [("s", "train"), ("t", "test")]
+    assert data.sql("SELECT item FROM item_counts").rows() == [("a",), ("b",)]
+    [partly], [wholly] = (trace_session(data, name)["sessions"] for name in ("t", "only"))
+    assert [click["dropped"] for click in partly["clicks"]] == ["stray", None, None]
+    assert (partly["split"], wholly["kept"]) == ("test", 0)
+
+
+def clean_by_brute_force(rows, test, valid, min_clicks, shortest, longest, collapse):
     """The strict recipe, one session at a time."""
     sessions = {}
-    for place, (session, item, time) in enumerate(rows):
-        sessions.setdefault(session, []).append((time, place, item))
+    for row, (session, item, time) in enumerate(rows):
+        sessions.setdefault(session, []).append((time, row, item))
     starts = sorted(min(clicks)[0] for clicks in sessions.values())
 
     def cut(share, before):
@@ -119,7 +141,7 @@ def clean_by_hand(rows, test, valid, min_clicks, shortest, longest, collapse):
     for session, clicks in sorted(sessions.items(), key=lambda pair: min(pair[1])):
         split = (min(clicks)[0] >= valid_cut) + (min(clicks)[0] >= test_cut)
         clicks = sorted(c for c in clicks if c[0] < (valid_cut, test_cut, 99)[split])
-        first_place = min(place for _, place, _ in clicks)
+        first_row = min(row for _, row, _ in clicks)
         clicks = [c for c in clicks if split == 2 or counts[c[2]] >= min_clicks]
         if longest and len(clicks) > longest:
             continue
@@ -129,7 +151,7 @@ def clean_by_hand(rows, test, valid, min_clicks, shortest, longest, collapse):
         if len(clicks) >= shortest:
             items = [item for _, _, item in clicks]
             known.update(items)
-            kept.append((split, clicks[-1][0], first_place, session, " ".join(items)))
+            kept.append((split, clicks[-1][0], first_row, session, " ".join(items)))
     return [(k[3], ("train", "valid", "test")[k[0]], k[4]) for k in sorted(kept)]
 
 
@@ -160,7 +182,7 @@ def logs(draw):
 def test_cleaning_equals_a_plain_loop(
     clean, rows, test, valid, min_clicks, shortest, longest, collapse
 ):
-    expected = clean_by_hand(rows, test, valid, min_clicks, shortest, longest, collapse)
+    expected = clean_by_brute_force(rows, test, valid, min_clicks, shortest, longest, collapse)
     chosen = {
         "split": {"test": test, "valid": valid},
         "clean.min_item_clicks": min_clicks,

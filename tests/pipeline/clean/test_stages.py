@@ -83,12 +83,9 @@ def test_a_log_with_no_time_may_leave_buckets_empty(clean, monkeypatch):
     assert clean([("s", item) for item in "abcde"]).sessions == [("s", "train", "a b c d e")]
 
 
-@pytest.mark.parametrize(
-    ("recipe", "columns", "most_scans"),
-    [("strict", 3, 1), ("strict", 3, 99), ("strict", 2, 1), ("literature", 3, 1)],
-)
+@pytest.mark.parametrize(("recipe", "columns"), [("strict", 3), ("strict", 2), ("literature", 3)])
 def test_the_bytes_do_not_depend_on_partitions_threads_or_memory(
-    clean, write_log, rows, tmp_path, small_files, monkeypatch, recipe, columns, most_scans
+    clean, write_log, rows, tmp_path, small_files, monkeypatch, recipe, columns
 ):
     for day, start in enumerate(range(0, len(rows), 250)):
         write_log([row[:columns] for row in rows[start : start + 250]], f"{day}.csv", tmp_path)
@@ -96,18 +93,14 @@ def test_the_bytes_do_not_depend_on_partitions_threads_or_memory(
     assert len(whole.cleaned.sessions) > 6
 
     monkeypatch.setattr(buckets, "EVENTS_PER_BUCKET", 300)
-    monkeypatch.setattr(buckets, "MOST_SCANS", most_scans)
-    monkeypatch.setattr(stages, "COUNTS_PER_TASK", 2)
-    spread = clean(tmp_path, {"clean.recipe": recipe}, base={}, threads=3, memory_limit="1GB")
-    assert len(spread.cleaned.outputs) > len(whole.cleaned.outputs) + 15
-    assert spread.checksums() == whole.checksums()
-    assert spread.dropped == whole.dropped
+    divided = clean(tmp_path, {"clean.recipe": recipe}, base={}, threads=3, memory_limit="1GB")
+    assert len(divided.cleaned.outputs) > len(whole.cleaned.outputs) + 15
+    assert divided.checksums() == whole.checksums()
+    assert divided.dropped == whole.dropped
 
 
-@pytest.mark.parametrize("most_scans", [1, 99])
-def test_no_intermediate_file_depends_on_the_threads(clean, rows, monkeypatch, most_scans):
+def test_no_intermediate_file_depends_on_the_threads(clean, rows, monkeypatch):
     monkeypatch.setattr(buckets, "EVENTS_PER_BUCKET", len(rows) // 2)
-    monkeypatch.setattr(buckets, "MOST_SCANS", most_scans)
     one, eight = (clean(rows, base={}, threads=n).cleaned.outputs for n in (1, 8))
     assert [p.checksum for o in one for p in o.parts] == [
         p.checksum for o in eight for p in o.parts

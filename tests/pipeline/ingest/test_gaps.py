@@ -1,8 +1,6 @@
 import random
 from itertools import pairwise
 
-import pytest
-
 from gsla4rec.pipeline import buckets
 
 
@@ -31,13 +29,12 @@ def test_a_log_with_no_clicks_still_has_a_part(read):
     assert read("user,item,time\n").clicks == []
 
 
-def test_an_output_folder_named_like_a_glob_is_not_taken_for_its_twin(read):
+def test_an_output_folder_named_like_a_glob_is_not_taken_for_another(read):
     for out in ("out-1", "out-?"):
         assert read("user,item,time\nu,a,1\n", out=out).clicks == [("u#1", "a")]
 
 
-@pytest.mark.parametrize("most_scans", [1, 99])
-def test_users_are_cut_alike_in_any_number_of_buckets(read, write, monkeypatch, most_scans):
+def test_users_are_cut_alike_in_any_number_of_buckets(read, write, monkeypatch):
     rng = random.Random(0)
     rows = [(f"u{rng.randrange(9)}", n, rng.randrange(60) * 600) for n in range(150)]
     for day in range(5):
@@ -51,7 +48,6 @@ def test_users_are_cut_alike_in_any_number_of_buckets(read, write, monkeypatch, 
     whole = read(path="logs", time_format="s")
     assert whole.clicks == [(session(user, time), str(item)) for user, item, time in rows]
     monkeypatch.setattr(buckets, "EVENTS_PER_BUCKET", 15)  # more buckets than users
-    monkeypatch.setattr(buckets, "MOST_SCANS", most_scans)
     divided = read(path="logs", time_format="s", out="divided")
     assert [p.checksum for p in divided.events.parts] == [p.checksum for p in whole.events.parts]
 

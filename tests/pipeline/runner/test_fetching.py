@@ -4,7 +4,7 @@ import os
 import pytest
 
 from gsla4rec import InputError
-from gsla4rec.pipeline.buckets import EventFiles
+from gsla4rec.pipeline.buckets import Partition
 from gsla4rec.pipeline.runner import store
 from gsla4rec.pipeline.runner.store import local_inputs
 from gsla4rec.storage.urls import Url
@@ -22,7 +22,7 @@ def copies(scratch):
 
 def test_parts_at_any_depth_become_local_and_are_shared(tmp_path):
     first, second = stored(b"1"), stored(b"2")
-    task = {"part": first, "deep": [(EventFiles([first, second], ("item",)), 7)]}
+    task = {"part": first, "deep": [(Partition([first, second], 0), 7)]}
 
     with local_inputs(task, tmp_path) as local:
         [(log, seven)] = local["deep"]

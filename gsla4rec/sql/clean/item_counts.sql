@@ -1,5 +1,6 @@
--- One row per item: its clicks, summed over several buckets' counts.
+-- One row per item: its clicks, summed over the buckets.
 SELECT item, sum(clicks)::BIGINT AS clicks
 FROM read_parquet($files, hive_partitioning = false)
 GROUP BY item
 ORDER BY item
+LIMIT $limit
