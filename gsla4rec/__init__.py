@@ -1,62 +1,23 @@
 """Turn click logs into a next-item recommender.
 
-Each name is imported on first use, so that preparing never loads torch, and training never loads
-DuckDB, Polars or numba.
+`__init__.pyi` lists the public names. Each is imported on first use, so that preparing never loads
+torch, and training never loads DuckDB, Polars or numba.
 """
 
+import ast
+from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from gsla4rec.common.errors import InputError
+_STUB = ast.parse(Path(__file__).with_suffix(".pyi").read_bytes())
+_IMPORTS = [line for line in _STUB.body if isinstance(line, ast.ImportFrom)]
+_SOURCES = {name.asname: f"{line.module}:{name.name}" for line in _IMPORTS for name in line.names}
+_SOURCES["load"] = _SOURCES["Artifacts"] + ".load"
 
-if TYPE_CHECKING:
-    from gsla4rec.analysis.experiments.compare import compare
-    from gsla4rec.analysis.experiments.export import export
-    from gsla4rec.analysis.experiments.sweep import sweep
-    from gsla4rec.analysis.reporting.report import report
-    from gsla4rec.evaluation.evaluate import evaluate
-    from gsla4rec.pipeline.prepare import prepare
-    from gsla4rec.serving.job import run
-    from gsla4rec.serving.recommender import Recommender
-    from gsla4rec.tables.artifacts import Artifacts
-    from gsla4rec.training.run import Run
-    from gsla4rec.training.train import train
-
-    load = Artifacts.load
-
-_HOMES = {
-    "Artifacts": "tables.artifacts:Artifacts",
-    "Recommender": "serving.recommender:Recommender",
-    "Run": "training.run:Run",
-    "compare": "analysis.experiments.compare:compare",
-    "evaluate": "evaluation.evaluate:evaluate",
-    "export": "analysis.experiments.export:export",
-    "load": "tables.artifacts:Artifacts.load",
-    "prepare": "pipeline.prepare:prepare",
-    "report": "analysis.reporting.report:report",
-    "run": "serving.job:run",
-    "sweep": "analysis.experiments.sweep:sweep",
-    "train": "training.train:train",
-}
-
-__all__ = [
-    "Artifacts",
-    "InputError",
-    "Recommender",
-    "Run",
-    "compare",
-    "evaluate",
-    "export",
-    "load",
-    "prepare",
-    "report",
-    "run",
-    "sweep",
-    "train",
-]
+__all__ = sorted(_SOURCES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _SOURCES:
         raise AttributeError(f"module 'gsla4rec' has no attribute '{name}'")
-    return resolve_name(f"gsla4rec.{_HOMES[name]}")
+    return resolve_name(_SOURCES[name])

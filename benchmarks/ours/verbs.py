@@ -6,8 +6,6 @@ from typing import Any
 
 import gsla4rec
 from benchmarks.timing import timed
-from gsla4rec.analysis.inspection.summary import summarize
-from gsla4rec.pipeline.runner.folder import prune
 
 
 def time_verbs(
@@ -23,7 +21,7 @@ def time_verbs(
     compute: dict[str, Any] = {"device": "cpu", "threads": threads}
     verbs: dict[str, Callable[[], object]] = {
         "prepare": lambda: gsla4rec.prepare(log, out=out, settings=settings, threads=threads),
-        "inspect": lambda: summarize(gsla4rec.load(out)),
+        "inspect": lambda: gsla4rec.inspect(out),
         "sql": lambda: gsla4rec.load(out).sql(query),
         "verify": lambda: _verify(gsla4rec.load(out)),
         "train": lambda: gsla4rec.train(out, run, **compute),
@@ -33,7 +31,7 @@ def time_verbs(
             recent, out=f"{out}.parquet", threads=threads
         ),
         "run, all cached": lambda: gsla4rec.run(log, out=out, settings=settings, **compute),
-        "prune": lambda: prune(out),
+        "prune": lambda: gsla4rec.prune(out),
     }
     for library in ("duckdb", "numba", "polars", "torch"):
         import_module(library)

@@ -1,21 +1,23 @@
-"""The command line. Each command parses, calls one function and prints; it imports lazily."""
+"""The command line: its log on stderr, and its exit status. `commands` has the commands."""
 
 import logging
 from typing import Any
 
 import click
 
-from gsla4rec.cli import data, experiments, models
-from gsla4rec.cli.options import printable
+from gsla4rec.cli.commands import COMMANDS
+from gsla4rec.cli.printing import printable
 from gsla4rec.common.errors import InputError
 from gsla4rec.common.progress import log
+
+_CONTEXT = {"help_option_names": ["-h", "--help"]}
 
 
 class _BadInput(click.ClickException):
     exit_code = 2
 
 
-class _Commands(click.Group):
+class _Group(click.Group):
     """Exits with 2 for the user's input or settings, and with 1 for anything else."""
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -41,7 +43,7 @@ def _paragraph(message: object) -> str:
     return "\n".join(printable(line) for line in str(message).split("\n") if line.strip())
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_Group, commands=COMMANDS, context_settings=_CONTEXT)
 @click.version_option(package_name="gsla4rec")
 @click.option("--quiet", "-q", is_flag=True, help="Log warnings only.")
 @click.pass_context
@@ -51,7 +53,3 @@ def main(context: click.Context, quiet: bool) -> None:
     log.addHandler(handler)
     log.setLevel(logging.WARNING if quiet else logging.INFO)
     context.call_on_close(lambda: log.removeHandler(handler))
-
-
-for command in [*data.COMMANDS, *models.COMMANDS, *experiments.COMMANDS]:
-    main.add_command(command)

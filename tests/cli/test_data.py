@@ -7,7 +7,9 @@ import sys
 import pyarrow.parquet as pq
 import pytest
 
+import gsla4rec
 from gsla4rec import Artifacts
+from gsla4rec.cli import main
 
 ODD_IDS = ["[red]x[/red]", "\x1b[2Jwipe", "=SUM(A1)", ":smile:", "007"]
 
@@ -20,6 +22,36 @@ def odd(cli, tmp_path_factory):
     flags = ["--session", "visit", "--item", "thing", "--set", "clean.min_item_clicks=1"]
     assert cli("prepare", folder / "clicks.csv", "--out", folder / "out", *flags).exit_code == 0
     return folder / "out"
+
+
+def test_every_command_has_a_python_twin():
+    assert all(callable(getattr(gsla4rec, name)) for name in [*main.commands, *gsla4rec.__all__])
+
+
+def test_a_twin_returns_what_its_command_prints_as_json(cli, out):
+    for words, found in [
+        (["inspect", out], gsla4rec.inspect(out)),
+        (["inspect", out, "items", "--rows", 2], gsla4rec.inspect(out, "items", rows=2)),
+        (["inspect", out, "--session", "s7"], gsla4rec.inspect(Artifacts.load(out), session="s7")),
+        (["sql", out, "FROM items"], gsla4rec.sql(out, "FROM items").to_dicts()),
+        (["verify", out], gsla4rec.verify(out)),
+        (["prune", out], gsla4rec.prune(out)),
+    ]:
+        assert json.loads(cli(*words, "--json").stdout) == found
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("inspect --length 2", "--length needs --session"),
+        ("inspect items --session s7", "not both"),
+        ("sql FROM(items) --csv --json", "only one of"),
+    ],
+)
+def test_options_that_do_not_go_together_exit_with_2(cli, shop_artifacts, words, message):
+    verb, *options = words.split()
+    result = cli(verb, shop_artifacts.root, *options)
+    assert result.exit_code == 2 and message in result.stderr
 
 
 def test_json_is_one_document_on_stdout_and_logs_go_to_stderr(cli, shop_log, shop_rows, out):
@@ -85,6 +117,12 @@ def test_sql_csv_holds_no_formula(cli, odd):
         "sql", odd, "SELECT '=SUM(A1)' AS a, -3 AS b, '-1+1' AS c, '007' AS d", "--csv"
     ).stdout
     assert list(csv.reader(io.StringIO(text)))[1] == ["'=SUM(A1)", "-3", "'-1+1", "007"]
+
+
+def test_sql_csv_passes_no_escape_character_through_a_pipe(cli, odd):
+    query = "SELECT item AS \"\x1b]0;\", 'a\nb\u00a0c\x9b\r' FROM items WHERE item LIKE '%wipe'"
+    header, row = csv.reader(io.StringIO(cli("sql", odd, query, "--csv").stdout))
+    assert (header[0], row) == ("\\x1b]0;", ["\\x1b[2Jwipe", "a\nb\u00a0c\\x9b\\r"])
 
 
 @pytest.mark.parametrize(

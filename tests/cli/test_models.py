@@ -1,8 +1,12 @@
 import json
+import subprocess
+import sys
 
 import polars as pl
 import pytest
 import torch
+
+import gsla4rec
 
 SMALL = ["--set", "model.dim=8", "--set", "train.epochs=1"]
 ODD_IDS = ["007", "7", "0", "NA", "a,b", "[red]é"]
@@ -34,6 +38,27 @@ def test_raw_ids_come_back_as_typed(cli, odd):
     assert sorted(entry["item"] for entry in found) == sorted(ODD_IDS)
     assert found[0].keys() == {"item", "score"}
     assert "[red]é" in cli("recommend", odd[0] / "run", "7", "--explain").stdout
+
+
+def test_the_twin_of_recommend_takes_items_or_a_log(cli, odd, tmp_path):
+    run, out = odd[0] / "run", tmp_path / "next.parquet"
+    log = pl.DataFrame({"session": ["a", "b"], "item": ["7", "0"]})
+
+    printed = json.loads(cli("recommend", run, "7", "-k", 2, "--json").stdout)
+
+    assert gsla4rec.recommend(run, ["7"], k=2) == printed
+    assert [entry["item"] for entry in gsla4rec.recommend(run, ["7"], allow=["NA"])] == ["NA"]
+    assert gsla4rec.recommend(run, sessions=log, out=out) == {"sessions": 2, "out": str(out)}
+
+
+def test_evaluate_imports_only_the_parts_that_run_on_a_gpu_host(odd):
+    absent = ["duckdb", "polars", "numba", "gsla4rec.analysis", "gsla4rec.pipeline"]
+    script = f"import sys; sys.modules |= dict.fromkeys({absent}); import gsla4rec.__main__"
+    command = [sys.executable, "-c", script, "evaluate", odd[0] / "run", "--json"]
+
+    printed = subprocess.run(command, capture_output=True, check=True).stdout
+
+    assert json.loads(printed)["metrics"] == odd[1]["metrics"]
 
 
 def test_an_allow_list_is_one_id_on_each_line(cli, odd, tmp_path):
@@ -91,7 +116,7 @@ def test_a_file_of_sessions_gets_k_rows_for_each(cli, odd, tmp_path):
         ("train {out} --out {out}/run --set neighbors.top=7", "settled by `gsla4rec prepare`"),
         ("train {out} --out {out}/run --preset papers", "Did you mean 'paper'?"),
         ("train {out} --out {out}/run --device cuda", "finds no CUDA GPU"),
-        ("train {out} --out {out}/manifest.json", "cannot be made a folder"),
+        ("train {out} --out {out}/manifest.json", "Name another folder with --out"),
         ("train {out}/nowhere --out {out}/run", "has no manifest.json"),
         ("run demo --out {out} --device cuda", "finds no CUDA GPU"),
         ("run {out}/none.csv --out {out}", "none.csv"),

@@ -5,15 +5,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
+from gsla4rec.analysis.inspection.queries import Data, loaded
 from gsla4rec.common.errors import InputError
-from gsla4rec.evaluation.evaluate import (
-    Data,
-    Subject,
-    assess,
-    cutoffs_with,
-    data_of,
-    load_subject,
-)
+from gsla4rec.evaluation.evaluate import assess, cutoffs_with, data_of, load_subject
 from gsla4rec.evaluation.metrics import Bootstrap, gains
 from gsla4rec.evaluation.outcomes import MODEL
 from gsla4rec.evaluation.samples import fingerprint, require_samples
@@ -42,23 +36,10 @@ def compare(
         os.fspath(run) if isinstance(run, str | os.PathLike) else f"frame {number}"
         for number, run in enumerate(runs, 1)
     ]
-    if isinstance(data, str | os.PathLike):
-        data = Artifacts.load(data)
-    data = data or next((s.artifacts() for s in subjects if isinstance(s, Run)), None)
+    own = (subject.artifacts() for subject in subjects if isinstance(subject, Run))
+    data = loaded(data) if data else next(own, None)
     folders = [_folder(subject, data) for subject in subjects]
-    distinct = {folder.root: folder for folder in folders}
-    for folder in distinct.values():
-        require_samples(folder, split)
-    prints = {root: fingerprint(folder, split) for root, folder in distinct.items()}
-    samples = [prints[folder.root] for folder in folders]
-    for name, folder, found in zip(names, folders, samples, strict=True):
-        if found != samples[0]:
-            counts = (f"{sum(scored_samples(f, split)):,}" for f in (folders[0], folder))
-            raise InputError(
-                f"{names[0]} and {name} have different {split} samples ({' and '.join(counts)}), "
-                "so they cannot be paired. Prepare both from one log, with the same clean.*, "
-                "split.* and scored.* settings."
-            )
+    _require_same_samples(dict(zip(names, folders, strict=True)), split)
 
     assessed = [
         assess(subject, folder, split, cutoffs, device, threads)
@@ -70,13 +51,30 @@ def compare(
     for name, (report, outcomes) in zip(names, assessed, strict=True):
         row = {key: report[key] for key in ("metrics", "intervals", "by_length", "notes")}
         if outcomes is not first:
-            earned = gains(outcomes.ranks[MODEL], cutoffs)
-            row["lead"] = {m: bootstrap.paired_test(earned[m] - reference[m]) for m in earned}
+            theirs = gains(outcomes.ranks[MODEL], cutoffs)
+            row["lead"] = {m: bootstrap.paired_test(theirs[m] - reference[m]) for m in theirs}
         rows.append({"name": name} | row)
     return {key: first_report[key] for key in ("split", "samples", "sessions")} | {"runs": rows}
 
 
-def _folder(subject: Subject, data: Data | None) -> Artifacts:
+def _require_same_samples(folders: dict[str, Artifacts], split: str) -> None:
+    if len({folder.root for folder in folders.values()}) == 1:
+        return
+    (first_name, first), digests = next(iter(folders.items())), {}
+    for name, folder in folders.items():
+        if folder.root not in digests:
+            require_samples(folder, split)
+            digests[folder.root] = fingerprint(folder, split)
+        if digests[folder.root] != digests[first.root]:
+            counts = (f"{sum(scored_samples(one, split)):,}" for one in (first, folder))
+            raise InputError(
+                f"{first_name} and {name} have different {split} samples ({' and '.join(counts)}), "
+                "so they cannot be paired. Prepare both from one log, with the same clean.*, "
+                "split.* and scored.* settings."
+            )
+
+
+def _folder(subject: Any, data: Data | None) -> Artifacts:
     """A run's own folder where it has one, since runs may differ in their neighbours."""
     with suppress(InputError):
         return data_of(subject, None)

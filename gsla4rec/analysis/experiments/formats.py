@@ -14,7 +14,7 @@ from gsla4rec.tables.artifacts import SPLITS, Artifacts
 
 
 def write_recbole(data: Artifacts, folder: Path, out: Path) -> None:
-    """Its benchmark form, one row per sample, in which it neither filters nor splits again."""
+    """RecBole's benchmark form, one row per sample, which it neither filters nor splits again."""
     splits = [split for split in SPLITS if data.parts("prefixes", split)]
     if absent := [split for split in SPLITS if split not in splits]:
         log.warning("There is no %s split, and RecBole's data_preparation needs one.", absent[0])
@@ -46,7 +46,7 @@ def write_recbole_items(data: Artifacts, path: Path) -> None:
 
 
 def write_session_rec(data: Artifacts, folder: Path, out: Path) -> None:
-    """It tunes on `train_tr` against `train_valid`, then tests what `train_full` taught."""
+    """session-rec tunes on `train_tr` and `train_valid`, then trains on `train_full` to test."""
     clicks = _timed_clicks(data)
     train, valid, test = (clicks.filter(split=split).drop("split") for split in SPLITS)
     # Its models look up every held-out item in what they were trained on.
@@ -55,10 +55,8 @@ def write_session_rec(data: Artifacts, folder: Path, out: Path) -> None:
     files = {"train_tr": train, "train_valid": known, "train_full": pl.concat([train, valid])}
     for name, rows in (files | {"test": test}).items():
         write_tsv(rows, folder / f"{out.name}_{name}.txt")
-    if (
-        dropped := data.manifest["splits"]["valid"]["clicks"]
-        - known.select(pl.len()).collect().item()
-    ):
+    kept = known.select(pl.len()).collect().item()
+    if dropped := data.manifest["splits"]["valid"]["clicks"] - kept:
         log.info("train_valid leaves out %s clicks, for items that train_tr lacks.", f"{dropped:,}")
 
 
@@ -72,6 +70,6 @@ def _timed_clicks(data: Artifacts) -> pl.LazyFrame:
     if data.manifest["columns"]["time"] is None:
         return sessions.explode("ItemId").with_columns(Time=pl.int_range(pl.len()))
     clicks = pl.concat([sessions, data.scan("sessions").select(Time="times")], how="horizontal")
-    place, milliseconds = pl.int_range(pl.len()), pl.col("Time").dt.epoch("ms")
-    rising = ((milliseconds - place).cum_max() + place).over("SessionId")
+    position, milliseconds = pl.int_range(pl.len()), pl.col("Time").dt.epoch("ms")
+    rising = ((milliseconds - position).cum_max() + position).over("SessionId")
     return clicks.explode("ItemId", "Time").with_columns(Time=rising / 1000)

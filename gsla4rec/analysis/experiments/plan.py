@@ -54,6 +54,10 @@ class Point:
         return ", ".join(filter(None, [self.variant, *swept])) or "base"
 
     @property
+    def key(self) -> tuple[str, str]:
+        return self.dataset, self.name
+
+    @property
     def label(self) -> str:
         return f"{self.dataset}, {self.name}, seed {self.settings.train.seed}"
 
@@ -111,11 +115,12 @@ def read_plan(
 
 
 @contextmanager
-def _located(place: str) -> Iterator[None]:
+def _located(where: str) -> Iterator[None]:
+    """Start the message of any `InputError` with `where`."""
     try:
         yield
     except InputError as error:
-        raise InputError(f"{place}: {error}") from None
+        raise InputError(f"{where}: {error}") from None
 
 
 def _read(path: Location) -> SweepFile:

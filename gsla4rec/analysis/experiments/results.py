@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from gsla4rec.analysis.experiments.measurement import Measurement
 from gsla4rec.analysis.experiments.trials import Trial
 from gsla4rec.evaluation.evaluate import CUTOFFS
 from gsla4rec.evaluation.metrics import Bootstrap, gains
@@ -17,49 +16,43 @@ from gsla4rec.evaluation.samples import fingerprint
 
 def tabulate(trials: Sequence[Trial], select: str) -> dict[str, Any]:
     """`points`, `runs` and `notes`. A point with a failed seed is left out of `points`."""
-    failed = {_identity(trial) for trial in trials if trial.error}
+    failed = {trial.point.key for trial in trials if trial.error}
     by_point = defaultdict(list)
     for trial in trials:
-        if _identity(trial) not in failed:
-            by_point[_identity(trial)].append(trial)
+        if trial.point.key not in failed:
+            by_point[trial.point.key].append(trial)
 
-    # Figures can be set side by side only where they are of the same samples.
+    # Only figures on the same samples can be compared.
     samples_of = cache(fingerprint)
-    points, rivals = [], defaultdict(list)
+    points, comparable = [], defaultdict(list)
     references: dict[tuple[str, str], list[Trial]] = {}
     for (dataset, _), seeds in by_point.items():
         points.append(point := _point(seeds))
-        rivals[dataset, samples_of(seeds[0].data, "valid")].append(point)
+        comparable[dataset, samples_of(seeds[0].data, "valid")].append(point)
         if seeds[0].measurement:
             first = references.setdefault((dataset, samples_of(seeds[0].data, "test")), seeds)
             point |= _test_figures(seeds, first)
 
     notes = [f"{t.point.label} failed. {t.error}" for t in trials if t.error]
-    notes += _select(rivals, select)
+    notes += _select(comparable, select)
     if any(trial.point.settings.model.rescorer for trial in trials):
         notes.append(
             "Validation figures are of the network alone, since the re-scorer is fitted on those "
             "samples. So selection is blind to the re-scorer's and the refit's settings."
         )
-    for trial in trials:
-        if trial.measurement:
-            notes += trial.measurement.evaluation["notes"]
+    notes += [note for t in trials if t.measurement for note in t.measurement.evaluation["notes"]]
     selected = {(point["dataset"], point["point"]) for point in points if point["selected"]}
     return {
         "points": points,
-        "runs": [_row(trial, _identity(trial) in selected) for trial in trials],
+        "runs": [_row(trial, trial.point.key in selected) for trial in trials],
         "notes": list(dict.fromkeys(notes)),
     }
 
 
-def _identity(trial: Trial) -> tuple[str, str]:
-    return trial.point.dataset, trial.point.name
-
-
-def _select(rivals: Mapping[tuple[str, str], list[dict[str, Any]]], measure: str) -> list[str]:
-    """Mark the best on validation among each group of rivals, and note what qualifies that."""
-    notes, datasets = [], [dataset for dataset, _ in rivals]
-    for (dataset, _), points in rivals.items():
+def _select(groups: Mapping[tuple[str, str], list[dict[str, Any]]], measure: str) -> list[str]:
+    """Mark the best on validation in each group of comparable points, and return any caveats."""
+    notes, datasets = [], [dataset for dataset, _ in groups]
+    for (dataset, _), points in groups.items():
         best = max(points, key=lambda point: point["valid"][measure])
         best["selected"] = len(points) > 1 or datasets.count(dataset) == 1
         if tied := [p["point"] for p in points if p is not best and p["valid"] == best["valid"]]:
@@ -85,16 +78,17 @@ def _point(seeds: Sequence[Trial]) -> dict[str, Any]:
         "seeds": [trial.point.settings.train.seed for trial in seeds],
         "selected": False,
         "valid": _averaged(trial.valid for trial in seeds),
-        **_averaged(_effort(trial) for trial in seeds),
+        **_averaged(_costs(trial) for trial in seeds),
     }
 
 
 def _test_figures(seeds: Sequence[Trial], reference: Sequence[Trial]) -> dict[str, Any]:
-    measured, evaluations = _measured(seeds), [m.evaluation for m in _measured(seeds)]
-    earned, bootstrap = _gains(measured), Bootstrap(measured[0].ranks["session_id"].to_numpy())
+    measured = [trial.measurement for trial in seeds if trial.measurement]
+    evaluations = [measurement.evaluation for measurement in measured]
+    ours, bootstrap = _gains(seeds), Bootstrap(measured[0].ranks["session_id"].to_numpy())
     figures: dict[str, Any] = {
         "test": _averaged(evaluation["metrics"] for evaluation in evaluations),
-        "intervals": {name: bootstrap.interval(values) for name, values in earned.items()},
+        "intervals": {name: bootstrap.interval(values) for name, values in ours.items()},
         "by_length": {
             band: _averaged(evaluation["by_length"][band]["metrics"] for evaluation in evaluations)
             for band in evaluations[0]["by_length"]
@@ -102,22 +96,19 @@ def _test_figures(seeds: Sequence[Trial], reference: Sequence[Trial]) -> dict[st
     }
     if len(seeds) > 1:
         figures["seed_deviations"] = {
-            name: statistics.stdev(e["metrics"][name] for e in evaluations) for name in earned
+            name: statistics.stdev(e["metrics"][name] for e in evaluations) for name in ours
         }
     if reference is not seeds:
-        theirs = _gains(_measured(reference))
+        theirs = _gains(reference)
         figures["reference"] = reference[0].point.name
-        figures["lead"] = {m: bootstrap.paired_test(earned[m] - theirs[m]) for m in earned}
+        figures["lead"] = {m: bootstrap.paired_test(ours[m] - theirs[m]) for m in ours}
     return figures
 
 
-def _measured(seeds: Sequence[Trial]) -> list[Measurement]:
-    return [trial.measurement for trial in seeds if trial.measurement]
-
-
-def _gains(measured: Sequence[Measurement]) -> dict[str, np.ndarray]:
-    """Each test sample's part in each measure, averaged over seeds."""
-    by_seed = [gains(one.ranks["rank"].to_numpy(), CUTOFFS) for one in measured]
+def _gains(seeds: Sequence[Trial]) -> dict[str, np.ndarray]:
+    """Each test sample's contribution to each measure, averaged over seeds."""
+    ranks = [trial.measurement.ranks["rank"] for trial in seeds if trial.measurement]
+    by_seed = [gains(column.to_numpy(), CUTOFFS) for column in ranks]
     return {name: np.mean([seed[name] for seed in by_seed], 0) for name in by_seed[0]}
 
 
@@ -126,7 +117,7 @@ def _averaged(figures: Iterable[Mapping[str, float]]) -> dict[str, float]:
     return {name: statistics.fmean(one[name] for one in listed) for name in listed[0]}
 
 
-def _effort(trial: Trial) -> dict[str, float]:
+def _costs(trial: Trial) -> dict[str, float]:
     seconds = [epoch["seconds"] for epoch in trial.training["epochs"]]
     return {
         "epochs": len(seconds),
@@ -150,7 +141,7 @@ def _row(trial: Trial, is_selected: bool) -> dict[str, Any]:
         "error": trial.error,
     }
     if trial.run:
-        row |= _effort(trial) | {f"valid_{name}": value for name, value in trial.valid.items()}
+        row |= _costs(trial) | {f"valid_{name}": value for name, value in trial.valid.items()}
     if trial.measurement:
         evaluation = trial.measurement.evaluation
         for name, test in evaluation["against_best_baseline"].items():

@@ -36,7 +36,7 @@ class Trial:
     def valid(self) -> dict[str, float]:
         """The network's figures at the epoch that was kept.
 
-        The re-scorer and the refit come later and learn from validation, which would flatter them.
+        The re-scorer and the refit learn from validation, which would inflate their figures.
         """
         return self.training["epochs"][self.training["best_epoch"] - 1]["valid"]
 
@@ -79,6 +79,5 @@ def run_trials(
             yield Trial(point, data, None, error=str(error))
             continue
         path, has_test = folder.result_path(run, data), data.parts("shards", "test")
-        yield Trial(
-            point, data, run, measure(run, data, path, device, threads) if has_test else None
-        )
+        measurement = measure(run, data, path, device, threads) if has_test else None
+        yield Trial(point, data, run, measurement)

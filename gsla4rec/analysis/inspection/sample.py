@@ -5,8 +5,7 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection
 
-from gsla4rec.analysis.inspection.queries import Row, fetch
-from gsla4rec.analysis.inspection.raw_ids import with_raw_ids
+from gsla4rec.analysis.inspection.queries import Row, fetch, with_raw_ids
 
 
 def describe_sample(connection: DuckDBPyConnection, session_id: int, length: int) -> dict[str, Any]:

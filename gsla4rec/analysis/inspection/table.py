@@ -2,9 +2,7 @@
 
 from typing import Any
 
-from gsla4rec.analysis.inspection.export import json_rows
-from gsla4rec.analysis.inspection.queries import open_tables
-from gsla4rec.analysis.inspection.raw_ids import with_raw_ids
+from gsla4rec.analysis.inspection.queries import json_rows, open_tables, with_raw_ids
 from gsla4rec.settings.catalog import table_specs
 from gsla4rec.tables.artifacts import Artifacts
 

@@ -6,8 +6,7 @@ from typing import Any
 import duckdb
 import polars as pl
 
-from gsla4rec.analysis.inspection.queries import fetch, open_tables
-from gsla4rec.analysis.inspection.raw_ids import with_raw_ids
+from gsla4rec.analysis.inspection.queries import fetch, open_tables, with_raw_ids
 from gsla4rec.analysis.inspection.sample import describe_sample
 from gsla4rec.common.errors import InputError
 from gsla4rec.pipeline.buckets.shuffle import scan_events

@@ -1,17 +1,19 @@
 """Line, bar and dot charts in one style. All text given here is shown as text."""
 
 import html
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import cycle
 from typing import Any
 
 import plotly.graph_objects as go
 
+from gsla4rec.analysis.inspection.queries import Row
+
 BLUE, ORANGE, GREEN, PURPLE = "#2f6fd0", "#e08a1e", "#1f9d84", "#8e5bc0"
 GREY, INK, RULE = "#98a2b3", "#344054", "#eaecf0"
 PALETTE = (BLUE, ORANGE, GREEN, PURPLE, "#d1495b", "#4cb3d9", "#8c6d3f", GREY)
+SPLIT_COLORS = {"train": BLUE, "valid": GREEN, "test": ORANGE, "dropped": "#cdd3dc"}
 
 _AXIS = {
     "automargin": True,
@@ -47,40 +49,32 @@ class Series:
     color: str | None = None
 
 
+def by_split(rows: Sequence[Row], x: Callable[[Row], Any], y: str = "share") -> list[Series]:
+    """A series for each split in `rows`, in that split's colour. A share is drawn in percent."""
+    scale = 100 if y == "share" else 1
+    return [
+        Series(split, [*map(x, own)], [scale * row[y] for row in own], color=color)
+        for split, color in SPLIT_COLORS.items()
+        if (own := [row for row in rows if row["split"] == split])
+    ]
+
+
 def line_chart(
-    series: Sequence[Series],
-    x_title: str = "",
-    y_title: str = "",
-    *,
-    log_x: bool = False,
-    lines: bool = True,
-    marks: Mapping[str, Any] | None = None,
+    series: Sequence[Series], x_title: str = "", y_title: str = "", *, lines: bool = True
 ) -> go.Figure:
-    """`marks` are labelled upright rules. Without `lines`, this is a scatter plot."""
+    """Without `lines`, this is a scatter plot."""
     chart = _with_axes(series, x_title, y_title)
     for one, color in _colored(series):
         mode = "markers" if not lines else "lines+markers" if len(one.x) <= 30 else "lines"
         chart.add_scatter(**_trace(one, color), mode=mode, line={"color": color, "width": 2})
-    if log_x:
-        chart.layout.xaxis.update(type="log", minorloglabels="complete")
-    _mark(chart, marks or {})
     return chart
 
 
-def bar_chart(
-    series: Sequence[Series],
-    x_title: str = "",
-    y_title: str = "",
-    *,
-    stacked: bool = False,
-    marks: Mapping[str, Any] | None = None,
-) -> go.Figure:
+def bar_chart(series: Sequence[Series], x_title: str = "", y_title: str = "") -> go.Figure:
     chart = _with_axes(series, x_title, y_title)
     for one, color in _colored(series):
         chart.add_bar(**_trace(one, color))
-    chart.update_layout(barmode="stack" if stacked else "group", legend_traceorder="normal")
-    _mark(chart, marks or {})
-    return chart.update_xaxes(showgrid=False)
+    return chart.update_layout(legend_traceorder="normal").update_xaxes(showgrid=False)
 
 
 def dot_chart(series: Sequence[Series], value_title: str = "") -> go.Figure:
@@ -117,10 +111,10 @@ def _colored(series: Sequence[Series]) -> list[tuple[Series, str]]:
 
 
 def _trace(series: Series, color: str, across: bool = False) -> dict[str, Any]:
-    place, value = "yx" if across else "xy"
+    label, value = "yx" if across else "xy"
     trace: dict[str, Any] = {
         "name": literal(series.name),
-        place: [literal(x) if isinstance(x, str) else x for x in series.x],
+        label: [literal(x) if isinstance(x, str) else x for x in series.x],
         value: list(series.y),
         "hovertext": series.notes and [literal(note) for note in series.notes],
         "marker_color": color,
@@ -135,13 +129,13 @@ def _trace(series: Series, color: str, across: bool = False) -> dict[str, Any]:
     return trace
 
 
-def _mark(chart: go.Figure, marks: Mapping[str, Any]) -> None:
+def add_marks(chart: go.Figure, marks: Mapping[str, Any]) -> None:
+    """Draw a labelled vertical line at each x."""
     rule = {"color": INK, "width": 1, "dash": "dot"}
     above = {"y": 1, "yref": "paper", "yanchor": "bottom", "showarrow": False}
     # Two labels face away from each other, so that close ones stay apart.
     anchors = ("right", "left") if len(marks) == 2 else ("center",)
     for (label, x), anchor in zip(marks.items(), cycle(anchors)):
         chart.add_shape(type="line", x0=x, x1=x, y0=0, y1=1, yref="paper", line=rule)
-        at = math.log10(x) if chart.layout.xaxis.type == "log" else x  # as annotations count
-        chart.add_annotation(text=literal(label), x=at, xanchor=anchor, **above)
+        chart.add_annotation(text=literal(label), x=x, xanchor=anchor, **above)
         chart.update_layout(margin={"t": 20, "r": 24 * len(marks)})

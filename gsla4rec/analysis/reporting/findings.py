@@ -32,9 +32,9 @@ def check_model(evaluation: dict[str, Any]) -> Iterator[Finding]:
         test = evaluation["against_best_baseline"][name]
         low, high = test["interval"]
         if low <= 0:
-            standing = "behind" if high < 0 else "not clearly ahead of"
+            relation = "behind" if high < 0 else "not clearly ahead of"
             yield Finding(
-                f"The model is {standing} {test['baseline']} in {name}.",
+                f"The model is {relation} {test['baseline']} in {name}.",
                 f"The difference is {difference(test)}.",
             )
 
@@ -122,7 +122,7 @@ def _robots(measures: Measures) -> Iterator[Finding]:
 
 
 def _strays(measures: Measures) -> Iterator[Finding]:
-    if measures.timeline and (strays := measures.timeline.strays):
+    if measures.timeline and (strays := measures.timeline["strays"]):
         yield Finding(
             f"The log has {_count(strays, 'event')} dated far from the rest.",
             "The chart leaves such events out. If a clock was wrong, drop them with --where.",
@@ -130,12 +130,11 @@ def _strays(measures: Measures) -> Iterator[Finding]:
 
 
 def _few_neighbors(measures: Measures) -> Iterator[Finding]:
-    neighbors = measures.neighbors
-    split = "test" if "test" in neighbors.curves else "train"
-    if (share := neighbors.stored(split)) < FEW_NEIGHBORS:
+    split = "test" if "test" in measures.splits else "train"
+    if (share := measures.neighbor_share(split)) < FEW_NEIGHBORS:
         advice = "Their neighbour graphs hold only their own clicks."
-        if neighbors.settings.threshold:
-            unmatched = 1 - neighbors.curves[split][0]
+        if measures.neighbors.threshold:
+            unmatched = 1 - measures.neighbor_share(split, threshold=0)
             advice += f" With neighbors.threshold=0, that share would be {unmatched:.0%}."
         yield Finding(f"{1 - share:.0%} of the {split} samples have no neighbour.", advice)
 

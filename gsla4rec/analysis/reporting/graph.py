@@ -1,4 +1,4 @@
-"""Draws a sample's session graph or neighbour graph. A place is the complex number x + iy."""
+"""Draws a sample's session graph or neighbour graph. A point is the complex number x + iy."""
 
 from collections.abc import Mapping, Sequence
 from itertools import chain
@@ -10,7 +10,7 @@ from plotly.graph_objects import Figure
 from gsla4rec.analysis.reporting.charts import BLUE, GREY, INK, ORANGE, blank_chart, literal
 from gsla4rec.analysis.reporting.page import legible
 
-Adjacency = Mapping[str, Sequence[str]]  # each item, and those that it leads to
+type Adjacency = Mapping[str, Sequence[str]]  # each item, and those that it leads to
 
 MOST_ITEMS = 24
 LABEL_CHARACTERS = 20
@@ -31,35 +31,35 @@ def graph_chart(adjacency: Adjacency, prefix: Sequence[str], target: str, direct
     """The prefix's items are numbered in the order of their first clicks."""
     graph = (nx.DiGraph if directed else nx.Graph)(adjacency)
     graph.remove_nodes_from(items_of(adjacency)[MOST_ITEMS:])
-    places = _place(graph)
+    points = _layout(graph)
     numbers = {item: number for number, item in enumerate(dict.fromkeys(prefix), 1)}
     chart = blank_chart(height=300)
     for source, other in graph.edges:
         if source != other:
-            (_add_arrow if directed else _add_line)(chart, places[source], places[other])
+            (_add_arrow if directed else _add_line)(chart, points[source], points[other])
     label_sides = []
-    for item, place in places.items():
-        taken = [places[other] - place for other in nx.all_neighbors(graph, item) if other != item]
+    for item, point in points.items():
+        taken = [points[other] - point for other in nx.all_neighbors(graph, item) if other != item]
         if graph.has_edge(item, item):
             taken.append(_SIDES[_freest_side(taken)])
-            _add_loop(chart, place, taken[-1])
+            _add_loop(chart, point, taken[-1])
         label_sides.append(_freest_side(taken))
         if item in numbers:
             number = {"text": str(numbers[item]), "font_color": "white", "showarrow": False}
-            chart.add_annotation(x=place.real, y=place.imag, **number)
+            chart.add_annotation(x=point.real, y=point.imag, **number)
     chart.add_scatter(
-        x=[place.real for place in places.values()],
-        y=[place.imag for place in places.values()],
-        text=[literal(legible(item, LABEL_CHARACTERS)) for item in places],
+        x=[point.real for point in points.values()],
+        y=[point.imag for point in points.values()],
+        text=[literal(legible(item, LABEL_CHARACTERS)) for item in points],
         textposition=label_sides,
         textfont={"size": 11, "shadow": "0 0 3px white, 0 0 3px white, 0 0 3px white"},
-        hovertext=[literal(legible(item, 200)) for item in places],
+        hovertext=[literal(legible(item, 200)) for item in points],
         hoverinfo="text",
         mode="markers+text",
         cliponaxis=False,
         marker={
-            "size": [DOT if item in numbers else 11 for item in places],
-            "color": [ORANGE if i == target else BLUE if i in numbers else GREY for i in places],
+            "size": [DOT if item in numbers else 11 for item in points],
+            "color": [ORANGE if i == target else BLUE if i in numbers else GREY for i in points],
             "opacity": 1,
         },
     )
@@ -67,15 +67,15 @@ def graph_chart(adjacency: Adjacency, prefix: Sequence[str], target: str, direct
     return chart.update_yaxes(visible=False, fixedrange=True, range=[-1.2, 1.2])
 
 
-def _place(graph: nx.Graph) -> dict[str, complex]:
-    """From −1 to 1 each way. A walk reads best on a ring, and a neighbour graph on springs."""
-    places = nx.circular_layout(graph, scale=0.8)
+def _layout(graph: nx.Graph) -> dict[str, complex]:
+    """Points from −1 to 1: a ring for a session graph, and a spring layout for the other."""
+    points = nx.circular_layout(graph, scale=0.8)
     if not graph.is_directed():
-        sprung = nx.spring_layout(graph, pos=places, iterations=500, seed=0)
-        points = np.array(list(sprung.values()))
-        middle, reach = (points.min(0) + points.max(0)) / 2, np.ptp(points, axis=0).clip(0.5) / 2
-        places = dict(zip(sprung, (points - middle) / reach, strict=True))
-    return {item: complex(-x, y) for item, (x, y) in places.items()}  # clockwise from the left
+        layout = nx.spring_layout(graph, pos=points, iterations=500, seed=0)
+        xy = np.array(list(layout.values()))
+        middle, reach = (xy.min(0) + xy.max(0)) / 2, np.ptp(xy, axis=0).clip(0.5) / 2
+        points = dict(zip(layout, (xy - middle) / reach, strict=True))
+    return {item: complex(-x, y) for item, (x, y) in points.items()}  # clockwise from the left
 
 
 def _freest_side(taken: Sequence[complex]) -> str:
@@ -99,8 +99,8 @@ def _add_line(chart: Figure, source: complex, target: complex) -> None:
     chart.add_shape(type="line", **ends, line={"color": GREY, "width": 1}, layer="below")
 
 
-def _add_loop(chart: Figure, place: complex, towards: complex) -> None:
+def _add_loop(chart: Figure, point: complex, towards: complex) -> None:
     low, high = (0.8 * DOT * towards + corner * DOT / 2 for corner in (-1 - 1j, 1 + 1j))
     box = {"x0": low.real, "y0": low.imag, "x1": high.real, "y1": high.imag}
-    dot = {"xanchor": place.real, "yanchor": place.imag, "xsizemode": "pixel", "ysizemode": "pixel"}
+    dot = {"xanchor": point.real, "yanchor": point.imag, "xsizemode": "pixel", "ysizemode": "pixel"}
     chart.add_shape(type="circle", **box, **dot, line={"color": INK, "width": 1.3}, layer="below")

@@ -1,4 +1,4 @@
-"""A page of titled panels, and its one HTML file. All text given here is shown as text."""
+"""A page of titled cards, and its one HTML file. All text given here is shown as text."""
 
 import os
 from collections.abc import Sequence
@@ -38,8 +38,8 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Panel:
-    """Panels lie two abreast, unless they are `wide`."""
+class Card:
+    """A titled chart or table. Two fit side by side, unless they are `wide`."""
 
     title: str
     body: Figure | Table
@@ -50,7 +50,7 @@ class Panel:
 @dataclass(frozen=True)
 class Section:
     title: str
-    panels: Sequence[Panel]
+    cards: Sequence[Card]
     text: str = ""
 
 

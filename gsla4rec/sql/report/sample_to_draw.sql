@@ -4,7 +4,7 @@ WITH chosen AS (
     SELECT session_id, length
     FROM shards
     INNER JOIN neighbors USING (session_id, length)
-    WHERE session_id >= $from_session AND length <= 6
+    WHERE session_id >= $first AND length <= 6
     ORDER BY
         len(jaccard) = 0,
         abs(length - 5) + abs(list_unique(clicks)::INT - 4) + abs(list_unique(adjacent) / 2 - 6),

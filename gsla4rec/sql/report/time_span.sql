@@ -15,7 +15,7 @@ running AS (
 ),
 
 -- The hours that hold the middle 98% of the events, widened on each side by their own length.
-fences AS (
+bounds AS (
     SELECT
         min(first) - greatest(max(last) - min(first), 86400) AS earliest,
         max(last) + greatest(max(last) - min(first), 86400) AS latest
@@ -23,9 +23,9 @@ fences AS (
     WHERE so_far > 0.01 * total AND so_far - events < 0.99 * total
 ),
 
-judged AS (
+marked AS (
     SELECT hours.*, first NOT BETWEEN earliest AND latest AS is_stray
-    FROM hours, fences
+    FROM hours, bounds
 )
 
 SELECT
@@ -33,4 +33,4 @@ SELECT
     max(last) FILTER (NOT is_stray) AS last,
     bool_and(only_dates) FILTER (NOT is_stray) AS only_dates,
     coalesce(sum(events) FILTER (is_stray), 0) AS strays
-FROM judged
+FROM marked

@@ -122,7 +122,7 @@ def test_selection_follows_validation_whatever_test_says(swept, shop_log):
         assert [p["point"] for p in tabulate(listed, "MRR@20")["points"] if p["selected"]] == [best]
 
 
-def test_the_rescorer_cannot_flatter_its_way_to_selection(demo_data, demo_run, tmp_path):
+def test_the_rescorer_plays_no_part_in_selection(demo_data, demo_run, tmp_path):
     (file := tmp_path / "sweep.yaml").write_text("{}")
     (point,) = read_plan(file, ["demo"], None, {}, ()).points
 
@@ -140,7 +140,7 @@ def test_a_sweep_needs_no_test_split(sweep):
     assert "test" not in point
 
 
-def test_points_with_other_validation_samples_are_not_rivals(sweep):
+def test_points_with_other_validation_samples_are_not_ranked_together(sweep):
     result = sweep("grid: {split.valid: [0.1, 1h]}")
 
     assert not any(point["selected"] for point in result["points"])

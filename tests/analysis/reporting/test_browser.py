@@ -12,7 +12,7 @@ import pytest
 import gsla4rec
 from gsla4rec.analysis.reporting.charts import Series, bar_chart, dot_chart, line_chart
 from gsla4rec.analysis.reporting.measures import measure
-from gsla4rec.analysis.reporting.page import Finding, Page, Panel, Section, Table
+from gsla4rec.analysis.reporting.page import Card, Finding, Page, Section, Table
 from gsla4rec.analysis.reporting.sections.data import data_section
 from gsla4rec.analysis.reporting.sections.model import model_section
 from gsla4rec.analysis.reporting.sections.neighbors import neighbors_section
@@ -36,43 +36,43 @@ pytestmark = pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on PA
 
 
 class Drawn(HTMLParser):
-    """For each panel by title, the classes of its elements and the texts that it shows."""
+    """For each card by title, the classes of its elements and the texts that it shows."""
 
     def __init__(self, dom):
         super().__init__()
-        self.tag, self.panel = None, "heading"
-        self.classes, self.texts = {self.panel: set()}, {self.panel: set()}
+        self.tag, self.card = None, "heading"
+        self.classes, self.texts = {self.card: set()}, {self.card: set()}
         self.feed(dom)
 
     def handle_starttag(self, tag, attributes):
         self.tag = tag
-        self.classes[self.panel].update(dict(attributes).get("class", "").split())
+        self.classes[self.card].update(dict(attributes).get("class", "").split())
 
     def handle_data(self, text):
         if self.tag == "h3" and text.strip():
-            self.panel = text
+            self.card = text
             self.classes[text], self.texts[text] = set(), set()
         elif self.tag not in ("script", "style"):
-            self.texts[self.panel].add(text)
+            self.texts[self.card].add(text)
 
 
 @pytest.fixture(scope="module")
 def page(demo_run, demo_report, tmp_path_factory):
     """Every section and every kind of chart, since a browser is slow to start."""
     clicks = [
-        {"session": f"<i>{number}", "item": item, "time": 1_700_000_000 + 60 * number + place}
-        for number, walk in enumerate(list(permutations(IDS))[::12])
-        for place, item in enumerate(walk)
+        {"session": f"<i>{number}", "item": item, "time": 1_700_000_000 + 60 * number + at}
+        for number, items in enumerate(list(permutations(IDS))[::12])
+        for at, item in enumerate(items)
     ]
     data = gsla4rec.prepare(pa.Table.from_pylist(clicks), out=tmp_path_factory.mktemp("odd"))
     measures = measure(data, threads=1)
     series = [Series(name, IDS, range(len(IDS)), [(-1, 9)] * len(IDS)) for name in IDS[:2]]
-    blocks = [Panel(draw.__name__, draw(series)) for draw in (line_chart, bar_chart, dot_chart)]
+    blocks = [Card(draw.__name__, draw(series)) for draw in (line_chart, bar_chart, dot_chart)]
     sections = [
         model_section(demo_run.record["training"], demo_report),
         data_section(measures),
         neighbors_section(measures),
-        Section("Blocks", [*blocks, Panel("table", Table(IDS[:3], [IDS[3:]]))]),
+        Section("Blocks", [*blocks, Card("table", Table(IDS[:3], [IDS[3:]]))]),
     ]
     return Page(IDS[0], sections, subtitle=IDS[1], findings=[Finding(IDS[3])])
 
@@ -95,17 +95,17 @@ def test_no_script_fails_and_nothing_is_fetched(browser):
 
 
 def test_every_chart_is_drawn(page, drawn):
-    panels = [panel for section in page.sections for panel in section.panels]
-    charts = [panel.title for panel in panels if not isinstance(panel.body, Table)]
+    cards = [card for section in page.sections for card in section.cards]
+    charts = [card.title for card in cards if not isinstance(card.body, Table)]
     assert len(charts) == 14
     assert [title for title in charts if not drawn.classes[title] & {"point", "js-line"}] == []
 
 
 @pytest.mark.parametrize(
-    "panel", ["Its neighbour graph", "line_chart", "bar_chart", "dot_chart", "table"]
+    "card", ["Its neighbour graph", "line_chart", "bar_chart", "dot_chart", "table"]
 )
-def test_ids_stay_text(drawn, panel):
-    assert drawn.texts[panel] >= set(IDS)
+def test_ids_stay_text(drawn, card):
+    assert drawn.texts[card] >= set(IDS)
 
 
 def test_headings_and_raw_session_ids_stay_text(drawn):

@@ -21,9 +21,9 @@ def test_each_fault_of_a_troubled_log_is_found(tmp_path):
     for n in range(110):
         sessions[f"late{n}"] = [*draw.sample(niche, 3) * 2, "new"]
     clicks = [
-        {"session": session, "item": item, "time": 1_700_000_000 + 3600 * number + place}
+        {"session": session, "item": item, "time": 1_700_000_000 + 3600 * number + at}
         for number, (session, items) in enumerate(sessions.items())
-        for place, item in enumerate(items)
+        for at, item in enumerate(items)
     ]
     clicks.append({"session": "stray", "item": "popular0", "time": 1_000_000_000})
     settings = {"split": {"test": 0.1086, "valid": 0}, "neighbors.threshold": 0.9}

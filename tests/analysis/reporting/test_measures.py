@@ -13,7 +13,7 @@ def shop(shop_artifacts):
 
 def test_the_timeline_holds_each_event_once(shop, shop_rows):
     clicks = Counter()
-    for row in shop.timeline.clicks:
+    for row in shop.timeline["clicks"]:
         clicks[row["split"]] += row["clicks"]
     kept = {name: split["clicks"] for name, split in shop.splits.items()}
     assert clicks == kept | {"dropped": len(shop_rows) - sum(kept.values())}
@@ -45,11 +45,11 @@ def test_the_curve_gives_what_preparing_at_each_threshold_would(shop_log, out, r
         neighbors = {"top": 3, "threshold": threshold, "rank_by": rank_by}
         return gsla4rec.prepare(shop_log, out=out, settings={"neighbors": neighbors}, threads=1)
 
-    curves = measure(prepare(0.5), threads=1).neighbors.curves
+    measures = measure(prepare(0.5), threads=1)
     for threshold in (0, 0.4, 0.5, 0.6):
         shares = prepare(threshold).sql(
             "SELECT split, avg((len(jaccard) > 0)::INT) "
             "FROM neighbors JOIN sessions USING (session_id) GROUP BY split"
         )
-        found = {split: curve[threshold] for split, curve in curves.items()}
+        found = {split: measures.neighbor_share(split, threshold) for split in measures.splits}
         assert found == pytest.approx(dict(shares.rows()))

@@ -2,7 +2,7 @@ import pytest
 
 from gsla4rec import InputError
 from gsla4rec.analysis.reporting.charts import Series, dot_chart
-from gsla4rec.analysis.reporting.page import Page, Panel, Section, legible
+from gsla4rec.analysis.reporting.page import Card, Page, Section, legible
 
 
 def test_a_page_replaces_an_earlier_page_and_no_other_file(tmp_path):
@@ -20,7 +20,7 @@ def test_a_page_replaces_an_earlier_page_and_no_other_file(tmp_path):
 def test_a_failed_write_leaves_the_earlier_page(tmp_path):
     path = Page("first", []).write(tmp_path / "page.html")
     with pytest.raises(AttributeError):
-        Page("second", [Section("", [Panel("no chart", None)])]).write(path)
+        Page("second", [Section("", [Card("no chart", None)])]).write(path)
     assert list(tmp_path.iterdir()) == [path]
     assert "<h1>first</h1>" in path.read_text()
 

@@ -26,7 +26,7 @@ def test_a_folder_is_shown_with_its_run(cli, demo_data, demo_report, page):
     assert f"<dd>{demo_report['metrics']['P@20']:.2f}%</dd>" in page.read_text()
 
 
-def test_a_run_whose_folder_is_gone_shows_how_it_learnt(demo_run, tmp_path, page):
+def test_a_run_whose_folder_is_gone_shows_its_learning_curves(demo_run, tmp_path, page):
     moved = shutil.copytree(demo_run.root, tmp_path / "run")
     (moved / "run.json").write_text(json.dumps(demo_run.record | {"artifacts": ["gone"]}))
     [finding] = gsla4rec.report(moved, page)["findings"]

@@ -1,13 +1,14 @@
 """The log: what was dropped, when the clicks came, and how the splits compare."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from gsla4rec.analysis.inspection.funnel import funnel_stages
 from gsla4rec.analysis.inspection.queries import Row
-from gsla4rec.analysis.reporting.charts import BLUE, GREY, bar_chart, blank_chart, line_chart
-from gsla4rec.analysis.reporting.measures import BUCKETS, Measures, Timeline
-from gsla4rec.analysis.reporting.page import Panel, Section, Table, legible
-from gsla4rec.analysis.reporting.sections.splits import by_split
+from gsla4rec.analysis.reporting import charts
+from gsla4rec.analysis.reporting.charts import BLUE, GREY, bar_chart, by_split, line_chart
+from gsla4rec.analysis.reporting.measures import BUCKETS, Measures
+from gsla4rec.analysis.reporting.page import Card, Section, Table, legible
 
 
 def data_section(measures: Measures) -> Section:
@@ -19,9 +20,9 @@ def data_section(measures: Measures) -> Section:
     )
 
 
-def _funnel(measures: Measures) -> Panel:
+def _funnel(measures: Measures) -> Card:
     stages = list(funnel_stages(measures.manifest["funnel"]))
-    chart = blank_chart(height=max(220, 28 * len(stages)))
+    chart = charts.blank_chart(height=max(220, 28 * len(stages)))
     chart.add_waterfall(
         orientation="h",
         y=[stage.name for stage in stages],
@@ -37,12 +38,10 @@ def _funnel(measures: Measures) -> Panel:
     )
     chart.update_xaxes(visible=False, range=[0, 1.2 * stages[0].rows])
     chart.update_yaxes(autorange="reversed")
-    return Panel(
-        "From raw rows to samples", chart, "Point at a grey bar for what its reason means."
-    )
+    return Card("From raw rows to samples", chart, "Point at a grey bar for its reason's meaning.")
 
 
-def _splits(measures: Measures) -> Panel:
+def _splits(measures: Measures) -> Card:
     def figures(split: Row) -> dict[str, object]:
         return {
             "Sessions": split["sessions"],
@@ -50,35 +49,29 @@ def _splits(measures: Measures) -> Panel:
             "Samples": split["samples"],
             "Mean session length": split["mean_length"],
             "Targets that repeat an item": f"{split['repeat_share']:.1%}",
-            "Samples with a neighbour": f"{measures.neighbors.stored(split['split']):.1%}",
+            "Samples with a neighbour": f"{measures.neighbor_share(split['split']):.1%}",
         }
 
     columns = [figures(split) for split in measures.splits.values()]
     rows = [[label, *(column[label] for column in columns)] for label in columns[0]]
     caption = "A sample is a prefix of a session, with the next click as its target."
-    return Panel("Splits", Table(["", *measures.splits], rows), caption)
+    return Card("Splits", Table(["", *measures.splits], rows), caption)
 
 
-def _clicks_over_time(measures: Measures, timeline: Timeline) -> Panel:
-    series = by_split(
-        timeline.clicks,
-        lambda row: datetime.fromtimestamp(row["begins"], UTC),
-        lambda row: row["clicks"],
-    )
-    cuts = {
-        f"{name} cut": datetime.fromisoformat(split["begins"])
-        for name, split in measures.splits.items()
-        if split["begins"]
-    }
-    chart = bar_chart(series, "", f"clicks per {timeline.bucket}", stacked=True, marks=cuts)
-    chart.update_traces(offset=0, width=1000 * BUCKETS[timeline.bucket])  # in milliseconds
+def _clicks_over_time(measures: Measures, timeline: Row) -> Card:
+    bucket, rows = timeline["bucket"], timeline["clicks"]
+    series = by_split(rows, lambda row: datetime.fromtimestamp(row["begins"], UTC), "clicks")
+    chart = bar_chart(series, "", f"clicks per {bucket}").update_layout(barmode="stack")
+    chart.update_traces(offset=0, width=1000 * BUCKETS[bucket])  # in milliseconds
+    cuts = {f"{name} cut": split["begins"] for name, split in measures.splits.items()}
+    charts.add_marks(chart, {name: datetime.fromisoformat(at) for name, at in cuts.items() if at})
     caption = "In UTC. A session belongs to the period in which it starts."
     if measures.manifest["settings"]["clean"]["recipe"] == "literature":
         caption = "In UTC. A session belongs to the period of its last row."
-    return Panel("Clicks over time", chart.update_layout(height=240), caption, wide=True)
+    return Card("Clicks over time", chart.update_layout(height=240), caption, wide=True)
 
 
-def _lengths(measures: Measures) -> Panel:
+def _lengths(measures: Measures) -> Card:
     def band(row: Row) -> str:
         up_to = row["up_to"]
         return f"{up_to // 2 + 1:,}–{up_to:,}" if up_to > 2 else "2"
@@ -86,18 +79,14 @@ def _lengths(measures: Measures) -> Panel:
     rows = measures.session_lengths
     chart = bar_chart(by_split(rows, band), "clicks in the session", "% of the split's sessions")
     chart.update_xaxes(categoryarray=list(dict.fromkeys(map(band, rows))))
-    return Panel(
-        "Session lengths", chart, "After cleaning. Each band is twice as wide as the last."
-    )
+    return Card("Session lengths", chart, "After cleaning. The bands double in width.")
 
 
-def _items(measures: Measures) -> Panel:
-    series = by_split(
-        measures.popularity,
-        lambda row: row["rank"],
-        note=lambda row: f"down to {legible(row['item'], 60)}",
-    )
+def _items(measures: Measures) -> Card:
+    rows = measures.popularity  # every split has the same ranks
+    notes = [f"down to {legible(row['item'], 60)}" for row in rows if row["split"] == "train"]
+    series = [replace(one, notes=notes) for one in by_split(rows, lambda row: row["rank"])]
     x_title = "items, the most clicked in training first"
-    chart = line_chart(series, x_title, "% of the split's clicks, summed", log_x=True)
-    chart.update_xaxes(dtick=1, tickformat=",")
-    return Panel("Item popularity", chart, "A curve well under training's means tastes have moved.")
+    chart = line_chart(series, x_title, "% of the split's clicks, summed")
+    chart.update_xaxes(type="log", minorloglabels="complete", dtick=1, tickformat=",")
+    return Card("Item popularity", chart, "A curve well under training's means demand has shifted.")

@@ -1,0 +1,208 @@
+"""Each command parses, calls its twin `gsla4rec.NAME`, and prints.
+
+That name imports its module on first use, so `train` and `evaluate` need none of the pipeline.
+"""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import click
+from click import IntRange, argument, option
+
+import gsla4rec
+from gsla4rec.cli import options, views
+from gsla4rec.cli.options import PATH
+from gsla4rec.cli.printing import print_line, print_table, show
+from gsla4rec.common.errors import InputError
+from gsla4rec.common.progress import log
+from gsla4rec.common.ranks import speaks_for_all
+
+COMMANDS: list[click.Command] = []  # in the order of --help
+
+data_argument = argument("data", metavar="DIR", type=PATH)
+
+
+def command(function: Callable[..., None]) -> click.Command:
+    """List a command, and give it `--json`."""
+    made, text = click.command(function), "Print one JSON document on stdout."
+    COMMANDS.append(option("--json", "as_json", is_flag=True, help=text)(made))
+    return made
+
+
+@command
+@argument("sources", metavar="SOURCE...", nargs=-1)
+@option("--out", type=PATH, required=True, help="The folder for the tables.")
+@options.log_options
+@options.preset_option
+@options.resource_options
+def prepare(sources: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
+    """Turn a click log into Parquet tables, ready to train on.
+
+    SOURCE is a catalog dataset's name, or files, folders or globs. Work that --out already holds
+    is reused, so the same command also resumes a job that was stopped.
+    """
+    show(gsla4rec.inspect(gsla4rec.prepare(*sources, **arguments)), as_json, views.print_summary)
+
+
+@command
+@data_argument
+@argument("table", required=False)
+@option("--session", metavar="RAW_ID", help="Trace one session through every stage.")
+@option("--length", type=int, help="With --session: the prefix to open. Default: the last.")
+@option("--rows", type=IntRange(1), help="Default: 10 of a table, 50 of a session.")
+def inspect(as_json: bool, **arguments: Any) -> None:
+    """Show the funnel and the tables, one TABLE, or one session."""
+    found = gsla4rec.inspect(**arguments)
+    view = views.print_description if "table" in found else views.print_summary
+    show(found, as_json, views.print_trace if "session" in found else view)
+
+
+@command
+@data_argument
+@argument("query")
+@option("--rows", type=IntRange(1), default=100, help="The most that a table shows.")
+@option("--csv", "as_csv", is_flag=True, help="Print every row as CSV.")
+@option("--out", type=PATH, help="Write every row to this Parquet file.")
+def sql(rows: int, as_csv: bool, as_json: bool, **arguments: Any) -> None:
+    """Run a DuckDB query in which every table is a view."""
+    arguments |= {"csv": sys.stdout if as_csv else None, "json": sys.stdout if as_json else None}
+    if (first := gsla4rec.sql(**arguments, preview=rows + 1)) is not None:
+        print_table(first.columns, first.head(rows).rows())
+        if len(first) > rows:
+            log.warning("These are the first %s rows. --csv, --json and --out give all.", rows)
+
+
+@command
+@argument("source", metavar="DIR|RUN", type=PATH)
+@option("--out", type=PATH, required=True, help="The HTML file to write.")
+@option("--data", type=PATH, help="With a RUN: the prepared folder, if it has moved.")
+@option("--no-run", is_flag=True, help="With a DIR: leave out the run in DIR/run.")
+@options.torch_options
+def report(as_json: bool, **arguments: Any) -> None:
+    """Draw a prepared folder or a run on one HTML page that works offline."""
+    show(written := gsla4rec.report(**arguments), as_json, views.print_findings)
+    log.info("The report is in %s.", written["report"])
+
+
+@command
+@data_argument
+def verify(as_json: bool, **arguments: Any) -> None:
+    """Check every table's files against their checksums."""
+    show(result := gsla4rec.verify(**arguments), as_json)
+    if damaged := result["damaged"]:
+        raise InputError(
+            f"{len(damaged):,} of {result['files']:,} files are missing or damaged, first "
+            f"{damaged[0]}. Run `gsla4rec prepare` again to rebuild them."
+        )
+    if not as_json:
+        print_line(f"All {result['files']:,} files match their checksums.")
+
+
+@command
+@data_argument
+def prune(as_json: bool, **arguments: Any) -> None:
+    """Delete superseded outputs, except those that a running job reads."""
+    show(pruned := gsla4rec.prune(**arguments), as_json)
+    if not as_json:
+        print_line(f"Removed {pruned['files']:,} files, {pruned['bytes'] / 1e6:,.1f} MB.")
+
+
+@command
+@argument("sources", metavar="SOURCE...", nargs=-1)
+@option("--out", type=PATH, required=True, help="For the tables, and OUT/run.")
+@options.log_options
+@options.preset_option
+@options.device_option
+@options.resource_options
+def run(sources: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
+    """Prepare, train and evaluate: from a click log to a recommender.
+
+    SOURCE is a catalog dataset's name, or files, folders or globs.
+    """
+    result = gsla4rec.run(*sources, **arguments)
+    show(result, as_json, views.print_evaluation if "metrics" in result else None)
+    log.info("The run is in %s.", result["run"])
+
+
+@command
+@data_argument
+@option("--out", type=PATH, required=True, help="The folder for the run.")
+@options.preset_option
+@options.settings_option
+@options.torch_options
+def train(as_json: bool, **arguments: Any) -> None:
+    """Train on a prepared folder. The same command resumes a training that was stopped."""
+    trained = gsla4rec.train(**arguments)
+    if speaks_for_all():
+        show({"run": str(trained.root), **trained.record["training"]}, as_json)
+        log.info("The run is in %s.", trained.root)
+
+
+@command
+@argument("run", type=PATH)
+@options.evaluation_options
+def evaluate(as_json: bool, **arguments: Any) -> None:
+    """Measure a run's accuracy over the full catalogue, beside the baselines.
+
+    RUN may also be any tool's predictions for the prepared folder --data: a Parquet, CSV or TSV
+    file with the columns session, length, item, and rank or score.
+    """
+    show(gsla4rec.evaluate(**arguments), as_json, views.print_evaluation)
+
+
+@command
+@argument("run", type=PATH)
+@argument("items", metavar="[ITEM]...", nargs=-1)
+@option("-k", type=IntRange(1), default=20, show_default=True, help="How many items.")
+@option("--exclude-seen", is_flag=True, help="Leave out the session's own items.")
+@option("--allow", type=PATH, help="A file of the only items to recommend, one id on each line.")
+@option("--explain", is_flag=True, help="Show the signals and sessions behind each item.")
+@option("--sessions", metavar="FILE", multiple=True, help="A log, instead of ITEMs.")
+@option("--out", type=PATH, help="With --sessions: the Parquet file to write.")
+@options.log_options
+@options.device_option
+@options.resource_options
+def recommend(as_json: bool, **arguments: Any) -> None:
+    """Recommend what follows the ITEMs, given in click order, or each session of a log."""
+    view = views.print_recommendations if arguments["items"] else None
+    show(gsla4rec.recommend(**arguments), as_json, view)
+
+
+@command
+@argument("file", type=PATH)
+@argument("sources", metavar="[SOURCE]...", nargs=-1)
+@option("--out", type=PATH, required=True, help="A folder that sweeps may share.")
+@option("--seed", "seeds", type=int, multiple=True, help="Instead of the file's. Repeatable.")
+@options.log_options
+@options.device_option
+@options.resource_options
+def sweep(file: Any, sources: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
+    """Train every point of the grid in the YAML FILE, and select on validation.
+
+    SOURCE replaces the file's datasets: catalog names, or the files of one log. What --out already
+    holds is reused, so the same command also resumes a sweep that was stopped.
+    """
+    show(result := gsla4rec.sweep(file, *sources, **arguments), as_json, views.print_sweep)
+    log.info("Wrote %s and %s.", result["table"], result["report"])
+
+
+@command
+@argument("runs", metavar="RUN...", nargs=-1, required=True, type=PATH)
+@options.evaluation_options
+def compare(runs: tuple[Any, ...], as_json: bool, **arguments: Any) -> None:
+    """Set runs side by side, each with a paired test against the first.
+
+    A RUN may also be a file of any tool's predictions, as for evaluate.
+    """
+    show(gsla4rec.compare(*runs, **arguments), as_json, views.print_comparison)
+
+
+@command
+@data_argument
+@option("--format", type=click.Choice(["recbole", "session-rec"]), required=True)
+@option("--out", type=PATH, required=True, help="A folder. It names the dataset.")
+def export(as_json: bool, **arguments: Any) -> None:
+    """Write a prepared folder's splits in another tool's format."""
+    show(result := gsla4rec.export(**arguments), as_json)
+    log.info("Wrote %d files to %s.", len(result["files"]), arguments["out"])
