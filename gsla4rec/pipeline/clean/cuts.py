@@ -64,8 +64,8 @@ def _cut(
     if isinstance(size, str):
         share, duration = 0, to_timedelta(size) // timedelta(microseconds=1) * 1000
     end = None if before == NEVER else before
-    found = select(workspace, "period", starts, end=end, share=share, duration=duration)
-    cut, sessions, inside, just_before, early, late = found.row(0)
+    with select(workspace, "period", starts, end=end, share=share, duration=duration) as period:
+        [(cut, sessions, inside, just_before, early, late)] = period.fetchall()
     if not sessions:
         return NEVER
     if inside == sessions:

@@ -13,12 +13,14 @@ from gsla4rec.pipeline.runner.store import Workspace
 from gsla4rec.tables.artifacts import SPLITS, Part
 
 MOST_ITEMS = 20_000_000
+BATCH_SESSIONS = 1_000_000
 TIME_ORDER = ("split_time", "first_row")
 
 
 def add_counts(workspace: Workspace, counts: Sequence[Part], table: str) -> None:
     """Sum the buckets' counts of items into `table`, with the query of that name."""
-    items = select(workspace, table, counts, limit=MOST_ITEMS + 1)
+    with select(workspace, table, counts, limit=MOST_ITEMS + 1) as totals:
+        items = totals.pl()
     if len(items) > MOST_ITEMS:
         raise InputError(
             f"The log has at least {len(items):,} distinct items, and the limit is "
@@ -28,8 +30,19 @@ def add_counts(workspace: Workspace, counts: Sequence[Part], table: str) -> None
     write(workspace.path(table), items)
 
 
-def plan_files(workspace: Workspace, sort_keys: Sequence[Part], samples: int) -> None:
-    write(workspace.path("files"), select(workspace, "files", sort_keys, samples=samples))
+def plan_files(workspace: Workspace, sort_keys: Sequence[Part], samples_per_file: int) -> None:
+    """Write each file's first session. A session's file goes by the samples before it."""
+    is_first = pl.struct("split", "file").is_first_distinct()
+    firsts, sessions = [], 0
+    for split in SPLITS:
+        samples = 0
+        with select(workspace, "session_order", sort_keys, split=split) as in_order:
+            for batch in map(pl.DataFrame, in_order.to_arrow_reader(BATCH_SESSIONS)):
+                before = samples + pl.col("samples").cum_sum() - pl.col("samples")
+                batch = batch.with_columns(split=pl.lit(split), file=before // samples_per_file)
+                firsts.append(batch.with_row_index("session_id", sessions).filter(is_first))
+                sessions, samples = sessions + len(batch), samples + int(batch["samples"].sum())
+    write(workspace.path("files"), pl.concat(firsts).filter(is_first))
 
 
 def encode_sessions(

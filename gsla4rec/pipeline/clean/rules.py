@@ -15,7 +15,7 @@ from gsla4rec.pipeline.clean.cuts import Cuts
 from gsla4rec.settings.cleaning import Clean
 from gsla4rec.tables.artifacts import Part
 
-VERSION = 5  # of the cleaning stages. Raise it when a rule changes
+VERSION = 6  # of the cleaning stages. Raise it when a rule changes
 
 type Condition = pl.Expr  # an alias, since annotating a field with it would import Polars
 

@@ -126,7 +126,10 @@ def _number_sessions(
     store: Store, history: list[Output], test: list[Output], items: Part
 ) -> list[Part]:
     """A distributed sort: find where each file begins, shuffle by file, and sort each."""
-    plan = {"sort_keys": parts_of(history + test, "sort_keys"), "samples": SAMPLES_PER_FILE}
+    plan = {
+        "sort_keys": parts_of(history + test, "sort_keys"),
+        "samples_per_file": SAMPLES_PER_FILE,
+    }
     [files] = store.run(FILES, [plan])[0].parts
     shared = {"items": items, "files": files, "files_per_task": FILES_PER_TASK}
     tasks = [shared | {"kept": parts_of(two, "kept")} for two in zip(history, test, strict=True)]

@@ -6,7 +6,7 @@ import pytest
 
 from gsla4rec.common.errors import InputError
 from gsla4rec.pipeline import buckets
-from gsla4rec.pipeline.clean import stages
+from gsla4rec.pipeline.clean import numbering, stages
 from gsla4rec.pipeline.ingest.sources import resolve_sources
 
 EPOCH = 1_700_000_000
@@ -22,6 +22,7 @@ def rows(shop_rows):
 def small_files(monkeypatch):
     monkeypatch.setattr(stages, "SAMPLES_PER_FILE", 100)
     monkeypatch.setattr(stages, "FILES_PER_TASK", 3)
+    monkeypatch.setattr(numbering, "BATCH_SESSIONS", 7)
 
 
 def test_files_already_split_keep_their_split_and_lose_no_rare_item(clean, write_log):
@@ -63,7 +64,9 @@ def test_a_file_ends_with_the_session_that_fills_it(clean, small_files):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_buckets_merge_into_the_files_that_one_sort_gives(clean, small_files, monkeypatch, seed):
+def test_buckets_are_sorted_into_the_files_that_one_sort_gives(
+    clean, small_files, monkeypatch, seed
+):
     rng = random.Random(seed)
     lengths = rng.choices([2, 3, 11, 51, 701], [40, 10, 10, 5, 1], k=200)
     times = [rng.randrange(1 + 7 * seed) for _ in lengths]
