@@ -35,11 +35,8 @@ def shuffle_events(
     hash_version: str,
 ) -> None:
     """Write events by bucket. `hash_version` is only for the key, since Polars' hash may change."""
-    rows = (
-        scan_events(parts, first_file)
-        .select(pl.selectors.by_name("row", *columns))
-        .collect(engine="in-memory")
-    )
+    events = scan_events(parts, first_file).select(pl.selectors.by_name("row", *columns))
+    rows = events.collect(engine="in-memory")
     write_partitions(workspace, rows, pl.col("session").hash() % buckets, buckets)
 
 

@@ -8,10 +8,11 @@ from gsla4rec.common.errors import InputError
 from gsla4rec.pipeline.buckets import Partition
 from gsla4rec.pipeline.buckets.shuffle import read_partition, scan, write
 from gsla4rec.pipeline.clean.cuts import NEVER, Cuts
+from gsla4rec.pipeline.clean.numbering import look_up
 from gsla4rec.pipeline.clean.ordering import order_clicks, to_sessions
 from gsla4rec.pipeline.clean.rules import RULES, Context
 from gsla4rec.pipeline.runner.store import Workspace
-from gsla4rec.settings.cleaning import LONGEST_SESSION, Clean
+from gsla4rec.settings.cleaning import LONGEST_SESSION
 from gsla4rec.settings.resources import Resources
 from gsla4rec.tables.artifacts import SPLITS, Part
 from gsla4rec.tables.database import connect, query
@@ -53,17 +54,17 @@ def with_split(clicks: pl.DataFrame, cuts: Cuts) -> pl.DataFrame:
 def with_items(clicks: pl.DataFrame, context: Context) -> pl.DataFrame:
     """Add `item_clicks` and, once the items are numbered, `item_id`."""
     assert context.item_counts
-    known = scan(context.item_counts).select("item", item_clicks="clicks")
+    known = look_up(context.item_counts, clicks["item"]).rename({"clicks": "item_clicks"})
     if context.items:
-        known = known.join(scan(context.items).drop("clicks"), on="item", how="left")
-    joined = clicks.lazy().join(known, on="item", how="left", maintain_order="left")
+        known = known.join(look_up(context.items, clicks["item"]).drop("clicks"), "item", "left")
+    joined = clicks.lazy().join(known.lazy(), on="item", how="left", maintain_order="left")
     return joined.with_columns(pl.col("item_clicks").fill_null(0)).collect(engine="in-memory")
 
 
-def order_bucket(workspace: Workspace, bucket: Partition, clean: Clean) -> dict[str, Any]:
+def order_bucket(workspace: Workspace, bucket: Partition, context: Context) -> dict[str, Any]:
     """Write a bucket's clicks in order, less those that the rules before `past_cut` drop."""
-    clicks = order_clicks(read_partition(bucket), clean.recipe)
-    clicks, dropped = apply_rules(clicks, Context(clean), before_cuts=True)
+    clicks = order_clicks(read_partition(bucket), context.clean.recipe)
+    clicks, dropped = apply_rules(clicks, context, before_cuts=True)
     write(workspace.path("clicks"), clicks.drop("order", strict=False))
     _write_starts(workspace, clicks)
     return {"dropped": {reason: len(rows) for reason, rows in dropped.items()}}

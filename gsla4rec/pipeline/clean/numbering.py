@@ -17,6 +17,11 @@ BATCH_SESSIONS = 1_000_000
 TIME_ORDER = ("split_time", "first_row")
 
 
+def look_up(table: Part, items: pl.Series) -> pl.DataFrame:
+    """The rows of `table` for the items of one bucket, which may be few of the whole log's."""
+    return scan(table).join(items.unique().to_frame("item").lazy(), on="item", how="semi").collect()
+
+
 def add_counts(workspace: Workspace, counts: Sequence[Part], table: str) -> None:
     """Sum the buckets' counts of items into `table`, with the query of that name."""
     with select(workspace, table, counts, limit=MOST_ITEMS + 1) as totals:
@@ -49,12 +54,13 @@ def encode_sessions(
     workspace: Workspace, kept: Sequence[Part], items: Part, files: Part, files_per_task: int
 ) -> None:
     """Give a bucket's items their numbers, and shuffle its sessions to their files' tasks."""
-    known = scan(items).collect()
+    sessions = scan(*kept).collect()
+    known = look_up(items, sessions["items"].explode())
     item_id = pl.element().replace_strict(known["item"], known["item_id"], return_dtype=pl.Int32)
     key = pl.struct(pl.col("split").cast(pl.Enum(SPLITS)).to_physical(), *TIME_ORDER)
     firsts = scan(files).select(key).collect().to_series()
     file = pl.lit(firsts).search_sorted(key, side="right") - 1
-    sessions = scan(*kept).collect().with_columns(pl.col("items").list.eval(item_id), file=file)
+    sessions = sessions.with_columns(pl.col("items").list.eval(item_id), file=file)
     tasks = math.ceil(files.rows / files_per_task)
     write_partitions(workspace, sessions, pl.col("file") // files_per_task, tasks)
 

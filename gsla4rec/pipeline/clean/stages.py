@@ -69,11 +69,13 @@ def clean_sessions(store: Store, events: Events, clean: Clean, split: Split) -> 
     _refuse_impossible(events, clean, split)
 
     earlier_tasks, read = len(store.used), events.counts["kept"]
+    # For each bucket, the split that its files came as, if any.
     given = [name for name, buckets in events.buckets.items() for _ in buckets]
-    tasks = [{"bucket": one, "clean": clean} for one in chain(*events.buckets.values())]
+    tasks = [{"bucket": one, "context": Context(clean)} for one in chain(*events.buckets.values())]
     ordered = store.run(ORDER, tasks, BYTES_PER_EVENT * read // len(tasks))
 
     def each_bucket(stage: Stage, cuts: Cuts, *known: Part) -> list[Output]:
+        """`known` is `item_counts` and then `items`, as far as they exist yet."""
         tasks = [
             {"bucket": bucket, "context": Context(clean, cuts.within(name), *known)}
             for name, bucket in zip(given, parts_of(ordered, "clicks"), strict=True)
@@ -126,11 +128,8 @@ def _number_sessions(
     store: Store, history: list[Output], test: list[Output], items: Part
 ) -> list[Part]:
     """A distributed sort: find where each file begins, shuffle by file, and sort each."""
-    plan = {
-        "sort_keys": parts_of(history + test, "sort_keys"),
-        "samples_per_file": SAMPLES_PER_FILE,
-    }
-    [files] = store.run(FILES, [plan])[0].parts
+    keys = parts_of(history + test, "sort_keys")
+    [files] = store.run(FILES, [{"sort_keys": keys, "samples_per_file": SAMPLES_PER_FILE}])[0].parts
     shared = {"items": items, "files": files, "files_per_task": FILES_PER_TASK}
     tasks = [shared | {"kept": parts_of(two, "kept")} for two in zip(history, test, strict=True)]
     partitions = run_shuffle(store, ENCODE, tasks, math.ceil(files.rows / FILES_PER_TASK))
