@@ -3,12 +3,13 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from gsla4rec.common.errors import InputError
+from gsla4rec.storage.requests import map_requests
 from gsla4rec.storage.scratch import explaining_full_disk, job_scratch, temporary_name
 from gsla4rec.storage.urls import Location, Url, locate
 
@@ -61,6 +62,12 @@ def checksum(location: Location, scratch: Path | None = None) -> str:
 def etag(location: Location) -> str | None:
     """A store's tag for a file, which changes whenever its bytes do. A disk has none."""
     return location.stat().etag if isinstance(location, Url) else None
+
+
+def etags(locations: Iterable[Location]) -> dict[Location, str]:
+    """The `etag` of each file that has one, with several requests at once."""
+    urls = [location for location in locations if isinstance(location, Url)]
+    return {url: tag for url, tag in zip(urls, map_requests(etag, urls), strict=True) if tag}
 
 
 def make_folder(location: Location) -> None:

@@ -274,9 +274,8 @@ class _InStore(Folder):
             names = file.split("/")
             for depth in range(1, len(names) + 1):
                 match, below = names[:depth], names[depth:]
-                if is_match("/".join(match)) and not any(
-                    [*map(skip_match, match), *map(skip, below)]
-                ):
+                is_skipped = any(map(skip_match, match)) or any(map(skip, below))
+                if is_match("/".join(match)) and not is_skipped:
                     yield file
 
     def _move_in(self, draft: Path, name: str, durable: bool) -> None:

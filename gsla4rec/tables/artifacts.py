@@ -77,7 +77,7 @@ def read_record(path: Location, kind: str, newest: int, remedy: str) -> dict[str
 
 
 def snapshot_name(snapshot: str) -> str:
-    """The file in tables/ that lists all that one manifest rests on. Its readers pin it."""
+    """The file in tables/ that lists all that one manifest depends on. Its readers pin it."""
     return f"snapshots/{snapshot}.json"
 
 

@@ -26,9 +26,9 @@ class Ragged(NamedTuple):
         starts = self.offsets[rows]
         lengths = self.offsets[rows + 1] - starts
         offsets = offsets_of(lengths)
-        places = np.repeat(starts - offsets[:-1], lengths)
-        places += np.arange(len(places))
-        return type(self)(offsets, self.values[places])
+        positions = np.repeat(starts - offsets[:-1], lengths)
+        positions += np.arange(len(positions))
+        return type(self)(offsets, self.values[positions])
 
     @property
     def lengths(self) -> np.ndarray:

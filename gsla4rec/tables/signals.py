@@ -10,13 +10,13 @@ SCORED_GROUPS = (
 
 
 def spread_evenly[T](groups: list[T], samples: int | None) -> list[T]:
-    """As many groups as hold about `samples`, or all: the middle one of each equal stretch."""
+    """As many groups as hold about `samples`, or all: the middle one of each equal range."""
     wanted = min(math.ceil(samples / GROUP_SAMPLES), len(groups)) if samples else len(groups)
     return [groups[(2 * at + 1) * len(groups) // (2 * wanted)] for at in range(wanted)]
 
 
 class Signals(NamedTuple):
-    """The columns of `evidence`, each with its place in a row. data_catalog.yaml defines them."""
+    """The columns of `evidence`, each with its index in a row. data_catalog.yaml defines them."""
 
     votes: int = 0
     rare_votes: int = 1

@@ -35,7 +35,7 @@ def warnings(monkeypatch):
     return said
 
 
-def test_an_uploaded_folder_is_reused_checked_and_mended(copied, shop_log, shop_artifacts, cli):
+def test_an_uploaded_folder_is_reused_checked_and_repaired(copied, shop_log, shop_artifacts, cli):
     assert gsla4rec.prepare(shop_log, out=copied).manifest == shop_artifacts.manifest
     [shard] = gsla4rec.load(copied).parts("shards", "train")
     shard.location.write_bytes(shard.location.read_bytes()[:-1])
@@ -102,7 +102,7 @@ def test_a_job_waits_for_prune(copied, shop_log, warnings):
     assert job.result().root == copied
 
 
-def test_a_killed_holders_lease_lapses(bucket, monkeypatch):
+def test_a_killed_process_lease_lapses(bucket, monkeypatch):
     with Lease(bucket, "killed") as killed, Lease(bucket, "next") as lease:
         assert lease.others() == ["killed"]
         later = locks.time.time() + locks.TERM + 1
@@ -128,3 +128,14 @@ def test_interim_files_go_only_while_no_other_job_is_at_work_or_can_start(bucket
             assert is_exclusive and "prune" in newcomer.others()
         with Lease(bucket / "tables", "job"), lock.try_exclusive() as is_exclusive:
             assert not is_exclusive
+
+
+def test_a_file_with_an_unchanged_etag_is_not_downloaded_again(bucket, shop_log, monkeypatch):
+    def stat_with_etag(url, stat=Url.stat):
+        return stat(url)._replace(etag=str(hash(url.read_bytes())))
+
+    monkeypatch.setattr(Url, "stat", stat_with_etag)
+    (log := bucket / "clicks.csv").upload(shop_log)
+    manifest = gsla4rec.prepare(log, out=bucket / "out").manifest
+    monkeypatch.delattr(Url, "download")
+    assert gsla4rec.prepare(log, out=bucket / "out").manifest == manifest

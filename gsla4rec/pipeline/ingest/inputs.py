@@ -15,10 +15,9 @@ from gsla4rec.common.errors import InputError
 from gsla4rec.pipeline.runner.store import Stage, Store, Workspace
 from gsla4rec.settings.resources import Resources
 from gsla4rec.settings.source import PATH_KEYS, Source
-from gsla4rec.storage.files import checksum, etag, local_copy
+from gsla4rec.storage.files import checksum, etag, etags, local_copy
 from gsla4rec.storage.folder import Folder
 from gsla4rec.storage.outputs import RECOMMENDATIONS, SWEEP_MARKER, is_signed
-from gsla4rec.storage.requests import map_requests
 from gsla4rec.storage.stored import StoredFile
 from gsla4rec.storage.urls import Location, locate
 from gsla4rec.tables.artifacts import MANIFEST, TABLES
@@ -78,9 +77,9 @@ def open_inputs(store: Store, source: Source, frames: Sequence[Any]) -> Iterator
 
 def _measure(store: Store, files: list[_Found]) -> list[Input]:
     """An object's checksum is stored under its ETag, so an unchanged one is not downloaded."""
-    tags = map_requests(etag, [file.location for file in files])
-    tagged = {file: tag for file, tag in zip(files, tags, strict=True) if tag}
-    tasks = [{"url": file.location, "tag": tag} for file, tag in tagged.items()]
+    tags = etags(file.location for file in files)
+    tagged = [file for file in files if file.location in tags]
+    tasks = [{"url": file.location, "tag": tags[file.location]} for file in tagged]
     outputs = zip(tagged, store.run(CHECKSUM, tasks), strict=True)
     inputs = {file: Input(**file._asdict(), **output.notes) for file, output in outputs}
     others = [file for file in files if file not in inputs]

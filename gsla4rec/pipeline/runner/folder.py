@@ -60,7 +60,7 @@ def claim(root: Location, exclusive: bool = False) -> Iterator[Lock]:
 
 
 def record_snapshot(root: Location, tasks: Iterable[Location]) -> str:
-    """List the task folders that a manifest rests on, and return the list's key."""
+    """List the task folders that a manifest depends on, and return the list's key."""
     names = sorted(map(Folder.at(root).name_of, tasks))
     snapshot = key_of(json.dumps(names))
     if not (path := root / TABLES / snapshot_name(snapshot)).exists():  # or readers lose their pins

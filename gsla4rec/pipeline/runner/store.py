@@ -195,7 +195,7 @@ def _files_in(arguments: Any) -> list[StoredFile]:
 def local_inputs(task: Task, scratch: Path) -> Iterator[Task]:
     """`task` with each of its files on this machine, whose tasks share the downloads."""
     with fetched(_files_in(task), Cache(scratch / "fetched", IDLE_BYTES)) as copies:
-        # deepcopy takes what its memo has for an object in place of copying it.
+        # deepcopy puts the entry of its memo wherever that object occurs.
         yield deepcopy(task, {id(file): copy for file, copy in copies}) if copies else task
 
 

@@ -1,4 +1,4 @@
-"""Every verb gives at a URL what it gives on a local folder."""
+"""Every command gives at a URL what it gives on a local folder."""
 
 import json
 
