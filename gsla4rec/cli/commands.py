@@ -1,4 +1,4 @@
-"""Each command parses, calls its twin `gsla4rec.NAME`, and prints.
+"""Each command parses, calls `gsla4rec.NAME`, and prints.
 
 That name imports its module on first use, so `train` and `evaluate` need none of the pipeline.
 """

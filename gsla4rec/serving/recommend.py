@@ -18,7 +18,7 @@ def recommend(
     run: Run | str | os.PathLike[str],
     items: Sequence[RawId] = (),
     *,
-    sessions: Any = (),
+    sessions: Any = None,
     out: str | os.PathLike[str] | None = None,
     k: int = 20,
     exclude_seen: bool = False,
@@ -32,7 +32,7 @@ def recommend(
     Given `sessions`, the sources of a log, it writes to `out` and returns their number. The other
     options read that log as for `prepare`. `allow` may name a file with one id on each line.
     """
-    sources = sessions if isinstance(sessions, list | tuple) else [sessions]
+    sources = sessions if isinstance(sessions, list | tuple | None) else [sessions]
     if bool(len(items)) == bool(sources):
         raise InputError("Give the session's ITEMs, or else --sessions FILE.")
     if bool(sources) != bool(out):

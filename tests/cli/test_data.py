@@ -24,11 +24,11 @@ def odd(cli, tmp_path_factory):
     return folder / "out"
 
 
-def test_every_command_has_a_python_twin():
+def test_every_command_has_a_function_of_the_same_name():
     assert all(callable(getattr(gsla4rec, name)) for name in [*main.commands, *gsla4rec.__all__])
 
 
-def test_a_twin_returns_what_its_command_prints_as_json(cli, out):
+def test_a_function_returns_what_its_command_prints_as_json(cli, out):
     for words, found in [
         (["inspect", out], gsla4rec.inspect(out)),
         (["inspect", out, "items", "--rows", 2], gsla4rec.inspect(out, "items", rows=2)),

@@ -40,7 +40,7 @@ def test_raw_ids_come_back_as_typed(cli, odd):
     assert "[red]é" in cli("recommend", odd[0] / "run", "7", "--explain").stdout
 
 
-def test_the_twin_of_recommend_takes_items_or_a_log(cli, odd, tmp_path):
+def test_the_function_recommend_takes_items_or_a_log(cli, odd, tmp_path):
     run, out = odd[0] / "run", tmp_path / "next.parquet"
     log = pl.DataFrame({"session": ["a", "b"], "item": ["7", "0"]})
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from itertools import product
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ from gsla4rec.storage.urls import Location, locate
 
 MEASURES = ("P@20", "MRR@20", "NDCG@20")  # those taken on validation after each epoch
 SEED = "train.seed"
+
+type Variant = tuple[str | None, dict[str, Any]]  # its preset and its settings
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Point:
     variant: str | None
     grid: dict[str, Any]  # this point's value of each swept key
     preset: str | None
-    overrides: dict[str, Any]  # all that is laid over the preset and the catalog
+    overrides: dict[str, Any]  # all that overrides the preset and the catalog
     settings: Settings
 
     @property
@@ -81,16 +84,18 @@ def read_plan(
     path, given = locate(file), flatten(settings)
     with _located(str(path)):
         spec = _read(path)
-        shared = flatten(spec.settings) | given
-        grid = {key: _values(key, values) for key, values in flatten(spec.grid).items()}
+        shared, grid = flatten(spec.settings) | given, flatten(spec.grid)
+        for key, values in grid.items():
+            if not isinstance(values, list) or not values:
+                raise InputError(f"{key} needs a list of values, such as [1, 2], not {values!r}.")
         variants = dict(_variants(spec, grid))
-        if SEED in grid or any(SEED in keys for _, keys in variants.values()):
+        varied = set(grid).union(*(keys for _, keys in variants.values()))
+        if SEED in varied:
             raise InputError(f"{SEED} cannot tell points apart. List the seeds under `seeds`.")
         seeds = seeds or ([given[SEED]] if SEED in given else spec.seeds)
         seeded = [{SEED: seed} for seed in seeds] or [{}]
-    for key in given:
-        if key in grid or any(key in keys for _, keys in variants.values()):
-            log.warning("%s varies %s. Where it does, its own values count.", path, key)
+    for key in sorted(varied & given.keys()):
+        log.warning("%s varies %s. Where it does, its own values count.", path, key)
 
     points = []
     for label, log_sources in _logs(sources, spec.datasets, catalog).items():
@@ -105,7 +110,7 @@ def read_plan(
                     raise InputError(
                         f"A sweep selects on validation, but {label} has split.valid=0. Raise it."
                     )
-            swept = {key: _value_of(resolved, key) for key in swept}
+            swept = {key: attrgetter(key)(resolved) for key in swept}
             points.append(Point(label, log_sources, variant, swept, preset, overrides, resolved))
     for label, count in Counter(point.label for point in points).items():
         if count > 1:
@@ -140,16 +145,7 @@ def _read(path: Location) -> SweepFile:
     return spec
 
 
-def _values(key: str, values: Any) -> list[Any]:
-    if not isinstance(values, list) or not values:
-        raise InputError(f"{key} needs a list of values, such as [1, 2], not {values!r}.")
-    return values
-
-
-def _variants(
-    spec: SweepFile, grid: Mapping[str, Any]
-) -> Iterator[tuple[str | None, tuple[str | None, dict[str, Any]]]]:
-    """Each variant's name, with its preset and its settings."""
+def _variants(spec: SweepFile, grid: Mapping[str, Any]) -> Iterator[tuple[str | None, Variant]]:
     if not spec.variants:
         yield None, (spec.preset or None, {})
     for name, stated in spec.variants.items():
@@ -163,9 +159,7 @@ def _variants(
         yield str(name), (str(preset) if preset else None, flatten(keys))
 
 
-def _logs(
-    sources: Sequence[Any], datasets: Sequence[Any], catalog: str | os.PathLike[str] | None
-) -> dict[str, tuple[Any, ...]]:
+def _logs(sources: Sequence[Any], datasets: list, catalog: Any) -> dict[str, tuple[Any, ...]]:
     """Each log's label and sources. Catalog names are a log each; files and frames are one log."""
     sources = list_sources(sources)
     if not sources:
@@ -175,8 +169,3 @@ def _logs(
         return {str(name): (name,) for name in sources}
     first = sources[0]
     return {Path(first).name if isinstance(first, str | os.PathLike) else "log": tuple(sources)}
-
-
-def _value_of(settings: Settings, key: str) -> Any:
-    section, name = key.split(".")
-    return getattr(getattr(settings, section), name)

@@ -38,7 +38,7 @@ def tabulate(trials: Sequence[Trial], select: str) -> dict[str, Any]:
     if any(trial.point.settings.model.rescorer for trial in trials):
         notes.append(
             "Validation figures are of the network alone, since the re-scorer is fitted on those "
-            "samples. So selection is blind to the re-scorer's and the refit's settings."
+            "samples. So selection ignores the re-scorer's and the refit's settings."
         )
     notes += [note for t in trials if t.measurement for note in t.measurement.evaluation["notes"]]
     selected = {(point["dataset"], point["point"]) for point in points if point["selected"]}
@@ -68,13 +68,15 @@ def _select(groups: Mapping[tuple[str, str], list[dict[str, Any]]], measure: str
     return notes
 
 
+def _names(trial: Trial) -> dict[str, Any]:
+    point = trial.point
+    return {"dataset": point.dataset, "point": point.name, "variant": point.variant}
+
+
 def _point(seeds: Sequence[Trial]) -> dict[str, Any]:
-    point = seeds[0].point
     return {
-        "dataset": point.dataset,
-        "point": point.name,
-        "variant": point.variant,
-        "grid": point.grid,
+        **_names(seeds[0]),
+        "grid": seeds[0].point.grid,
         "seeds": [trial.point.settings.train.seed for trial in seeds],
         "selected": False,
         "valid": _averaged(trial.valid for trial in seeds),
@@ -128,13 +130,10 @@ def _costs(trial: Trial) -> dict[str, float]:
 
 
 def _row(trial: Trial, is_selected: bool) -> dict[str, Any]:
-    point = trial.point
     row = {
-        "dataset": point.dataset,
-        "point": point.name,
-        "variant": point.variant,
-        **point.grid,
-        "seed": point.settings.train.seed,
+        **_names(trial),
+        **trial.point.grid,
+        "seed": trial.point.settings.train.seed,
         "selected": is_selected,
         "run": str(trial.run.root) if trial.run else None,
         "data": str(trial.data.root),

@@ -46,18 +46,15 @@ def prepare_points(
 ) -> list[Artifacts]:
     """Each point's tables. All come first, so that a fault in a log does not wait for training."""
     prepared: dict[str, Artifacts] = {}
-
-    def tables(point: Point) -> Artifacts:
+    tables = []
+    for point in points:
         settings = {k: v for k, v in point.overrides.items() if not is_training_key(k)}
         if (key := repr((point.dataset, point.preset, settings))) not in prepared:
-            built = prepare(
-                *point.sources, out=folder.store, preset=point.preset, settings=settings, **options
-            )
-            prepared[key] = folder.keep(built)
+            own: Any = {"out": folder.store, "preset": point.preset, "settings": settings}
+            prepared[key] = folder.keep(prepare(*point.sources, **own, **options))
             require_samples(prepared[key], "valid")
-        return prepared[key]
-
-    return [tables(point) for point in points]
+        tables.append(prepared[key])
+    return tables
 
 
 def run_trials(

@@ -12,16 +12,11 @@ def describe_sample(connection: DuckDBPyConnection, session_id: int, length: int
     key = {"session_id": session_id, "length": length}
     [sample] = with_raw_ids(connection, fetch(connection, "inspection/sample", **key))
     neighbors = with_raw_ids(connection, fetch(connection, "inspection/sample_neighbors", **key))
-    return (
-        {name: sample[name] for name in ("length", "prefix", "target")}
-        | {"neighbors": [_with_shared(neighbor, sample["prefix"]) for neighbor in neighbors]}
-        | _graphs(sample)
-    )
-
-
-def _with_shared(neighbor: Row, prefix: list[str]) -> Row:
-    theirs = set(neighbor["items"])
-    return neighbor | {"shared": [item for item in dict.fromkeys(prefix) if item in theirs]}
+    distinct = dict.fromkeys(sample["prefix"])
+    for neighbor in neighbors:
+        neighbor["shared"] = [item for item in distinct if item in neighbor["items"]]
+    shown = {name: sample[name] for name in ("length", "prefix", "target")}
+    return shown | {"neighbors": neighbors} | _graphs(sample)
 
 
 def _graphs(shard: Row) -> dict[str, dict[str, list[str]]]:

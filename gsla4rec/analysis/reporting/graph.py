@@ -80,11 +80,8 @@ def _layout(graph: nx.Graph) -> dict[str, complex]:
 
 def _freest_side(taken: Sequence[complex]) -> str:
     """The side of a dot that is furthest from the directions `taken`."""
-
-    def room(side: str) -> float:
-        return min((abs(np.angle(way / _SIDES[side])) for way in taken), default=0)
-
-    return max(_SIDES, key=room)
+    angles = {side: [abs(np.angle(way / unit)) for way in taken] for side, unit in _SIDES.items()}
+    return max(angles, key=lambda side: min(angles[side], default=0))
 
 
 def _add_arrow(chart: Figure, source: complex, target: complex) -> None:

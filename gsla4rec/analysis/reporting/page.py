@@ -72,7 +72,7 @@ class Page:
     figures: Sequence[tuple[str, Any]] = ()
     findings: Sequence[Finding] | None = None
 
-    def html(self) -> str:
+    def write(self, out: str | os.PathLike[str]) -> Location:
         numbers = count(1)  # Plotly would name each chart at random
 
         def draw(chart: Figure) -> Markup:
@@ -80,14 +80,10 @@ class Page:
             options = {"include_plotlyjs": False, "full_html": False, "config": config}
             return Markup(chart.to_html(div_id=f"chart-{next(numbers)}", **options))
 
-        return _SIGNATURE + _TEMPLATES.get_template("page.html").render(
-            page=self, draw=draw, library=Markup(get_plotlyjs()), Table=Table, cell=_cell
-        )
-
-    def write(self, out: str | os.PathLike[str]) -> Location:
-        path = require_writable(out)
-        with atomic(path) as temporary:
-            temporary.write_text(self.html(), "utf-8", errors="backslashreplace")
+        names = {"draw": draw, "library": Markup(get_plotlyjs()), "Table": Table, "cell": _cell}
+        html = _SIGNATURE + _TEMPLATES.get_template("page.html").render(page=self, **names)
+        with atomic(path := require_writable(out)) as temporary:
+            temporary.write_text(html, "utf-8", errors="backslashreplace")
         return path
 
 

@@ -10,23 +10,20 @@ ranked AS (
     SELECT
         item_id,
         item,
-        row_number() OVER (ORDER BY training.clicks DESC NULLS LAST, item) AS rank
+        row_number() OVER (ORDER BY training.clicks DESC NULLS LAST, item) AS rank,
+        ceil(ln(rank) / ln(1.1)) AS band
     FROM items
     LEFT JOIN (FROM clicks WHERE split = 'train') AS training USING (item_id)
 ),
 
-banded AS (
-    SELECT *, ceil(ln(rank) / ln(1.1)) AS band FROM ranked
-),
-
 bands AS (
-    SELECT band, max(rank) AS rank, arg_max(item, rank) AS item FROM banded GROUP BY band
+    SELECT band, max(rank) AS rank, arg_max(item, rank) AS item FROM ranked GROUP BY band
 ),
 
 band_clicks AS (
     SELECT split, band, sum(clicks) AS clicks
     FROM clicks
-    INNER JOIN banded USING (item_id)
+    INNER JOIN ranked USING (item_id)
     GROUP BY ALL
 )
 

@@ -4,14 +4,11 @@ WITH hours AS (
         min(epoch(time)) AS first,
         max(epoch(time)) AS last,
         count(*) AS events,
-        bool_and(epoch(time) % 86400 = 0) AS only_dates
+        bool_and(epoch(time) % 86400 = 0) AS only_dates,
+        sum(count(*)) OVER (ORDER BY min(time)) AS so_far,
+        sum(count(*)) OVER () AS total
     FROM events
     GROUP BY floor(epoch(time) / 3600)
-),
-
-running AS (
-    SELECT *, sum(events) OVER (ORDER BY first) AS so_far, sum(events) OVER () AS total
-    FROM hours
 ),
 
 -- The hours that hold the middle 98% of the events, widened on each side by their own length.
@@ -19,7 +16,7 @@ bounds AS (
     SELECT
         min(first) - greatest(max(last) - min(first), 86400) AS earliest,
         max(last) + greatest(max(last) - min(first), 86400) AS latest
-    FROM running
+    FROM hours
     WHERE so_far > 0.01 * total AND so_far - events < 0.99 * total
 ),
 

@@ -38,7 +38,7 @@ def _funnel(measures: Measures) -> Card:
     )
     chart.update_xaxes(visible=False, range=[0, 1.2 * stages[0].rows])
     chart.update_yaxes(autorange="reversed")
-    return Card("From raw rows to samples", chart, "Point at a grey bar for its reason's meaning.")
+    return Card("From raw rows to samples", chart, "Point at a grey bar to see what it means.")
 
 
 def _splits(measures: Measures) -> Card:
