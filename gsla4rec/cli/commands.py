@@ -67,8 +67,9 @@ def inspect(as_json: bool, **arguments: Any) -> None:
 def sql(rows: int, as_csv: bool, as_json: bool, **arguments: Any) -> None:
     """Run a DuckDB query in which every table is a view."""
     arguments |= {"csv": sys.stdout if as_csv else None, "json": sys.stdout if as_json else None}
-    if (first := gsla4rec.sql(**arguments, preview=rows + 1)) is not None:
-        print_table(first.columns, first.head(rows).rows())
+    if preview := gsla4rec.sql(**arguments, preview=rows + 1):
+        header, *first = preview
+        print_table(header, first[:rows])
         if len(first) > rows:
             log.warning("These are the first %s rows. --csv, --json and --out give all.", rows)
 

@@ -4,13 +4,13 @@ import os
 import re
 import shutil
 import tempfile
+from collections.abc import Iterator, Sequence
 from csv import writer as csv_writer
-from itertools import chain
+from itertools import chain, islice
 from json import dumps
-from typing import IO
+from typing import IO, Any
 
 from duckdb import DuckDBPyRelation
-lazy import polars as pl
 lazy import pyarrow.parquet as pq
 
 from gsla4rec.analysis.inspection.queries import Data, json_rows, loaded, open_tables, stream_rows
@@ -21,7 +21,6 @@ from gsla4rec.storage.outputs import claim_parquet
 from gsla4rec.storage.urls import Location, locate
 from gsla4rec.tables.database import user_query
 
-_AS_TEXT = "COLUMNS(*)::VARCHAR"
 _FORMULA = re.compile(r"(?!-\d+(\.\d+)?(e[-+]?\d+)?\Z)\s*[-=+@]|[\t\r]")
 # What could steer a terminal: control characters but tab and line feed, and overrides of direction.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -35,11 +34,11 @@ def sql(
     csv: IO[str] | None = None,
     json: IO[str] | None = None,
     preview: int | None = None,
-) -> pl.DataFrame | None:
-    """The result of a DuckDB query over a prepared folder, or its first `preview` rows as text.
+) -> Any:
+    """The result of a DuckDB query over a prepared folder, as a Polars DataFrame.
 
     Given the Parquet file `out`, or an open text file as `csv` or `json`, it streams every row
-    there instead, and returns None.
+    there and returns None. With `preview`, it lists the header and that many rows, as text.
     """
     if sum(target is not None for target in (out, csv, json)) > 1:
         raise InputError("Give only one of --csv, --json and --out.")
@@ -49,13 +48,16 @@ def sql(
         if out is not None:
             log.info("Wrote %s rows to %s.", f"{_write_parquet(result, locate(out)):,}", out)
         elif csv is not None:
-            rows = chain([result.columns], stream_rows(result.project(_AS_TEXT)))
-            csv_writer(csv).writerows(map(_csv_cell, row) for row in rows)
+            csv_writer(csv).writerows(map(_csv_cell, row) for row in _text_rows(result))
         elif json is not None:
             _write_json(result, json)
         else:
-            return (result.project(_AS_TEXT).limit(preview) if preview else result).pl()
+            return list(islice(_text_rows(result), 1 + preview)) if preview else result.pl()
     return None
+
+
+def _text_rows(result: DuckDBPyRelation) -> Iterator[Sequence[str | None]]:
+    return chain([result.columns], stream_rows(result.project("COLUMNS(*)::VARCHAR")))
 
 
 def _csv_cell(text: str | None) -> str | None:
