@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 import gsla4rec
-from gsla4rec.model.queries import scored_samples
+from gsla4rec.tables.held_out import count_scored
 
 SEED = 7
 FILE_CLICKS = 2_000_000
@@ -51,7 +51,7 @@ def thin_out(data: str, log: str, recent: str) -> dict[str, Any]:
     clicks.write_parquet(recent)
     return {
         "train": sum(part.rows for part in whole.parts("shards", "train")),
-        "test": sum(scored_samples(whole, "test")),
+        "test": count_scored(whole, "test"),
         "sessions": clicks["session"].n_unique(),
         "items": clicks["item"].value_counts().top_k(3, by=["count", "item"])["item"].to_list(),
     }

@@ -20,8 +20,8 @@ import gsla4rec
 from benchmarks import markdown
 from benchmarks.accuracy import MEASURES
 from gsla4rec.cli import options
+from gsla4rec.evaluation.bootstrap import Bootstrap
 from gsla4rec.evaluation.evaluate import CUTOFFS, assess
-from gsla4rec.evaluation.metrics import Bootstrap, gains
 from gsla4rec.evaluation.outcomes import MODEL
 from gsla4rec.neighbors.history import History
 from gsla4rec.neighbors.search import search_neighbors
@@ -29,6 +29,7 @@ from gsla4rec.pipeline.runner.store import Stage, Workspace, open_store, parts_o
 from gsla4rec.pipeline.samples import SHARDS
 from gsla4rec.pipeline.samples.indexing import shared_history
 from gsla4rec.pipeline.samples.writing import write_blocks
+from gsla4rec.ranking.order import gains
 from gsla4rec.settings.samples import Neighbors
 from gsla4rec.tables.artifacts import SPLITS, Artifacts, Part
 from gsla4rec.tables.ragged import Ragged, offsets_of

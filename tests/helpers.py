@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from hypothesis import strategies as st
 
-from gsla4rec.model.network.batch import Batch
+from gsla4rec.model.batch import Batch
 from gsla4rec.neighbors.graphs import build_graphs
 from gsla4rec.neighbors.history import History
 from gsla4rec.tables.ragged import Ragged

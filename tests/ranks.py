@@ -11,7 +11,8 @@ from subprocess import PIPE, Popen
 import pyarrow.parquet as pq
 
 import gsla4rec
-from gsla4rec.training.learners import SampledSoftmax
+from gsla4rec.training.losses import SoftmaxLoss
+from gsla4rec.training.trainer import Trainer
 
 ON_LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "MASTER_ADDR": "127.0.0.1", "OMP_NUM_THREADS": "1"}
 
@@ -62,23 +63,24 @@ def assert_every_sample_once_per_epoch(data, notes):
 
 
 def _train_and_note(data, folder, settings):
-    rank, epochs = os.environ["RANK"], []
-    expect, learn = SampledSoftmax.expect, SampledSoftmax.learn
+    rank, epochs, weights = os.environ["RANK"], [[]], []
+    validate, forward = Trainer._validate, SoftmaxLoss.forward
 
-    def begin_epoch(learner, clicks):
+    def end_epoch(trainer):
         epochs.append([])
-        expect(learner, clicks)
+        weights.append(sum(weight.sum().item() for weight in trainer.network.parameters()))
+        return validate(trainer)
 
-    def note(learner, step, *arguments):
-        for batch, labels, _ in step.pieces:
-            clicked, targets = step.rows[batch.clicked], step.rows[step.competitors[labels]]
-            for at, target in enumerate(targets.tolist()):
-                epochs[-1].append([*clicked[batch.samples == at].tolist(), target])
-        return learn(learner, step, *arguments)
+    def note(loss, step):
+        clicked = step.item_ids[step.batch.clicked]
+        for at, target in enumerate(step.item_ids[step.targets].tolist()):
+            epochs[-1].append([*clicked[step.batch.samples == at].tolist(), target])
+        return forward(loss, step)
 
-    SampledSoftmax.expect, SampledSoftmax.learn = begin_epoch, note
+    Trainer._validate, SoftmaxLoss.forward = end_epoch, note
     run = gsla4rec.train(data, Path(folder, rank), settings=json.loads(settings), device="cpu")
-    notes = {"epochs": epochs, "root": str(run.root), "training": run.record["training"]}
+    notes = {"epochs": epochs[:-1], "weights": weights, "root": str(run.root)}
+    notes["batch_size"] = run.settings.train.batch_size
     Path(folder, f"{rank}.json").write_text(json.dumps(notes))
 
 

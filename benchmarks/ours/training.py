@@ -6,18 +6,17 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 import gsla4rec
 from benchmarks.timing import timed
-from gsla4rec.model.network.batch import Batch
+from gsla4rec.model.batch import Batch
 from gsla4rec.storage.files import checksum
 from gsla4rec.tables.artifacts import Artifacts
 from gsla4rec.tables.signals import GROUP_SAMPLES
-from gsla4rec.training.learners import COLUMNS
-from gsla4rec.training.stream import shuffled_batches
+from gsla4rec.training.loader import ShardLoader
+from gsla4rec.training.losses import COLUMNS
 
 TWO_BARE_EPOCHS = {"train.epochs": 2, "train.refit": False, "model.rescorer": False}
 
@@ -48,7 +47,7 @@ def stream(data: str, batch_size: int) -> dict[str, Any]:
     shards = artifacts.parts("shards", "train")
 
     def sweep() -> int:
-        tables = shuffled_batches(shards, COLUMNS, batch_size, np.random.default_rng(0))
+        tables = ShardLoader(shards, batch_size).batches(COLUMNS, [0])
         return sum(len(Batch.from_arrow(table, hops).last_clicks) for table in tables)
 
     sweep()

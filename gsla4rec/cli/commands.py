@@ -16,7 +16,7 @@ from gsla4rec.cli.options import PATH
 from gsla4rec.cli.printing import print_line, print_table, show
 from gsla4rec.common.errors import InputError
 from gsla4rec.common.progress import log
-from gsla4rec.common.ranks import speaks_for_all
+from gsla4rec.common.ranks import is_first_rank
 
 COMMANDS: list[click.Command] = []  # in the order of --help
 
@@ -135,7 +135,7 @@ def run(sources: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
 def train(as_json: bool, **arguments: Any) -> None:
     """Train on a prepared folder. The same command resumes a training that was stopped."""
     trained = gsla4rec.train(**arguments)
-    if speaks_for_all():
+    if is_first_rank():
         show({"run": str(trained.root), **trained.record["training"]}, as_json)
         log.info("The run is in %s.", trained.root)
 

@@ -1,4 +1,4 @@
-"""This process's place among those that torchrun started."""
+"""This process's rank among those that torchrun started."""
 
 import os
 
@@ -9,8 +9,15 @@ def is_one_of_several() -> bool:
     return os.environ.get("WORLD_SIZE", "1") not in ("", "1")
 
 
-def speaks_for_all() -> bool:
+def is_first_rank() -> bool:
     return not is_one_of_several() or os.environ.get("RANK") == "0"
+
+
+def share_of_host() -> slice:
+    """This rank's share of a list of work that each host has to do once."""
+    if not is_one_of_several() or "LOCAL_WORLD_SIZE" not in os.environ:
+        return slice(None)
+    return slice(int(os.environ["LOCAL_RANK"]), None, int(os.environ["LOCAL_WORLD_SIZE"]))
 
 
 def require_one_process(verb: str) -> None:

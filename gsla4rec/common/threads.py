@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from itertools import chain, islice
 
 
@@ -18,7 +19,7 @@ def map_in_order[T, R](function: Callable[[T], R], jobs: Iterable[T], threads: i
         for job in chain((ahead.popleft() for _ in range(len(ahead))), jobs):
             if len(running) > threads:
                 yield running.popleft().result()
-            running.append(pool.submit(function, job))
+            running.append(pool.submit(copy_context().run, function, job))
         while running:
             yield running.popleft().result()
 

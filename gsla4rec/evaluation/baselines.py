@@ -1,37 +1,31 @@
 """Simple recommenders that see the same prefixes and the same history as the model."""
 
 import numpy as np
-from torch import Tensor
 
-from gsla4rec.model.queries import Queries
-from gsla4rec.model.ranking import Ranking, Scored
-from gsla4rec.tables.signals import POPULARITY
+from gsla4rec.model.batch import Queries
+from gsla4rec.ranking.order import Ranking, Scored
+from gsla4rec.tables.signals import POPULARITY, SIGNALS
 
 
 class Baselines:
-    def __init__(self, popularity: Tensor, k: int) -> None:
+    def __init__(self, popularity: np.ndarray, k: int) -> None:
         by_clicks = most_clicked(popularity)
         self.k, self.top = k, by_clicks[:k]
-        # A sliver of popularity breaks every tie, which would otherwise count against a baseline.
-        self.slivers = np.zeros(len(by_clicks) + 1)
-        self.slivers[by_clicks] = np.linspace(1e-7, 5e-8, len(by_clicks))
+        # Popularity breaks every tie, which would otherwise count against a baseline.
+        self.tie_breaks = np.zeros(len(by_clicks) + 1)
+        self.tie_breaks[by_clicks] = np.linspace(1e-7, 5e-8, len(by_clicks))
 
     def rank(self, queries: Queries) -> dict[str, Ranking]:
         batch, n_samples = queries.batch, len(queries.batch.last_clicks)
-        samples, items, top = (
-            queries.samples.numpy(),
-            queries.items.numpy(),
-            np.tile(self.top, n_samples),
-        )
-        popular = Scored(np.arange(n_samples).repeat(len(self.top)), top, self.slivers[top])
+        top = np.tile(self.top, n_samples)
+        popular = Scored(np.arange(n_samples).repeat(len(self.top)), top, self.tie_breaks[top])
+        viewed = Scored(batch.samples.numpy(), batch.clicked.numpy(), -1.0 * batch.from_end.numpy())
 
         def by_signal(name: str) -> Ranking:
-            voted = Scored(samples, items, queries.signal(name).numpy() + self.slivers[items])
+            scores = queries.signals[SIGNALS.index(name)] + self.tie_breaks[queries.items]
+            voted = Scored(queries.samples, queries.items, scores)
             return Ranking.merge(n_samples, self.k, voted, popular)
 
-        viewed = Scored(
-            *(x.numpy() for x in (batch.samples, batch.clicked, -batch.from_end.float()))
-        )
         return {
             "popularity": Ranking.merge(n_samples, self.k, popular),
             "recently viewed": Ranking.merge(n_samples, self.k, viewed),
@@ -40,6 +34,6 @@ class Baselines:
         }
 
 
-def most_clicked(popularity: Tensor) -> np.ndarray:
+def most_clicked(popularity: np.ndarray) -> np.ndarray:
     """Every item id, most clicked first."""
-    return np.argsort(-popularity[POPULARITY.index("clicks"), 1:].numpy(), kind="stable") + 1
+    return np.argsort(-popularity[POPULARITY.index("clicks"), 1:], kind="stable") + 1

@@ -12,7 +12,7 @@ from gsla4rec.evaluation.predictions import score_predictions
 from gsla4rec.evaluation.predictions_file import Predictions, is_predictions_name
 from gsla4rec.evaluation.samples import require_samples
 from gsla4rec.evaluation.summary import summarize
-from gsla4rec.model.device import borrowed_torch, choose_device
+from gsla4rec.model.device import choose_device, torch_threads
 from gsla4rec.storage.urls import locate
 from gsla4rec.tables.artifacts import Artifacts
 from gsla4rec.tables.signals import GROUP_SAMPLES
@@ -22,8 +22,8 @@ CUTOFFS = (10, 20)
 LARGEST_CUTOFF = 10_000
 FEWEST_SESSIONS = 30  # for resampling to be trusted
 
-Subject = Run | Predictions
-Data = Artifacts | str | os.PathLike[str]
+type Subject = Run | Predictions
+type Data = Artifacts | str | os.PathLike[str]
 
 
 def evaluate(
@@ -79,11 +79,11 @@ def assess(
 ) -> tuple[dict[str, Any], Outcomes]:
     """The report that `evaluate` returns, and the outcomes behind it."""
     require_samples(artifacts, split)
-    with borrowed_torch(threads):
+    with torch_threads(threads):
         if isinstance(subject, Run):
             ranker = subject.ranker(choose_device(device), split)
             outcomes = rank_samples(ranker, artifacts, split, cutoffs[-1])
-            notes = subject.notes(split)
+            notes = _run_notes(subject, split)
         else:
             outcomes, notes = score_predictions(subject, artifacts, split, cutoffs[-1])
     report = {"split": split} | summarize(outcomes, cutoffs)
@@ -91,11 +91,20 @@ def assess(
         report["unseen_click_share"] = 100 * artifacts.manifest["unseen_test_share"]
     if (scored := report["samples"]) < (total := artifacts.manifest["splits"][split]["samples"]):
         notes.append(
-            f"These are {scored:,} of the {total:,} samples, in evenly spread stretches of time. "
-            f"The intervals are for those stretches. To score all, prepare with "
+            f"These are {scored:,} of the {total:,} samples, in evenly spaced periods. "
+            f"The intervals are for those periods. To score all, prepare with "
             f"--set scored.{split}=null."
         )
     return report | {"notes": [*notes, *_session_notes(outcomes.session_ids)]}, outcomes
+
+
+def _run_notes(run: Run, split: str) -> list[str]:
+    fitted = run.record["training"]["rescorer_samples"]
+    if run.settings.model.rescorer and not fitted:
+        return ["There was too little validation data for a re-scorer: this is the network alone."]
+    if split == "valid" and fitted:
+        return [f"The re-scorer was fitted on {fitted:,} of these samples, which flatters it."]
+    return []
 
 
 def _session_notes(session_ids: np.ndarray) -> Iterator[str]:

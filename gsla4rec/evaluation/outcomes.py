@@ -4,65 +4,64 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
-import torch
+import pyarrow as pa
 
 from gsla4rec.common.progress import track
 from gsla4rec.evaluation.baselines import Baselines
-from gsla4rec.evaluation.metrics import target_ranks
-from gsla4rec.model.device import side_by_side
-from gsla4rec.model.queries import HeldOut, held_out, read_popularity, scored_samples
-from gsla4rec.model.ranker import Ranker
-from gsla4rec.model.ranking import Ranking
+from gsla4rec.model.batch import Queries
+from gsla4rec.model.device import parallel_map
+from gsla4rec.ranking.order import Ranking
+from gsla4rec.ranking.ranker import Ranker
 from gsla4rec.tables.artifacts import Artifacts
+from gsla4rec.tables.held_out import read_popularity, read_scored, scored_groups
 
 MODEL, NETWORK = "model", "network alone"
 
 
 @dataclass(frozen=True)
 class Outcomes:
-    """One entry per sample, and for each recommender the best place that each item ever took."""
+    """One entry per sample, and for each recommender the best rank that each item ever had."""
 
     session_ids: np.ndarray
     lengths: np.ndarray
     targets: np.ndarray
     is_repeat: np.ndarray
     ranks: dict[str, np.ndarray]
-    best_places: dict[str, np.ndarray]
+    best_ranks: dict[str, np.ndarray]
 
 
 def rank_samples(ranker: Ranker | None, artifacts: Artifacts, split: str, deepest: int) -> Outcomes:
     """Ranks are exact up to `deepest`. With no `ranker`, only the baselines rank."""
     k = deepest + 1  # one more shows a tie across the cut-off
     popularity = ranker.popularity if ranker else read_popularity(artifacts, split)
-    baselines = Baselines(popularity, k)
+    baselines, hops = Baselines(popularity, k), artifacts.manifest["settings"]["neighbors"]["hops"]
 
-    def rank(group: HeldOut) -> tuple[HeldOut, dict[str, Ranking]]:
-        ours = {}
+    def rank(group: tuple[pa.Table, pa.Table]) -> tuple[np.ndarray, dict[str, Ranking]]:
+        queries, ours = Queries.from_arrow(*group, hops), {}
         if ranker:
-            model, network = ranker.rank(group.queries, k)
+            model, network = ranker.rank(queries, k)
             ours = {MODEL: model} | ({NETWORK: network} if ranker.rescorer else {})
-        return group, ours | baselines.rank(group.queries)
+        facts = [group[0][name].to_numpy() for name in ("session_id", "length", "target")]
+        samples, clicked = queries.batch.samples.numpy(), queries.batch.clicked.numpy()
+        repeats = np.bincount(samples, clicked == facts[-1][samples])
+        return np.array([*facts, repeats], np.int64), ours | baselines.rank(queries)
 
-    facts, ranks = [], defaultdict(list)
-    best_places: dict[str, torch.Tensor] = defaultdict(lambda: torch.full(popularity.shape[1:], k))
-    n_groups = len(scored_samples(artifacts, split))
-    ranked = side_by_side(rank, held_out(artifacts, split))
-    for group, rankings in track(ranked, f"evaluate {split}", n_groups):
-        batch, targets = group.queries.batch, group.targets
-        for name, (items, scores) in rankings.items():
-            ranking = Ranking(items.cpu(), scores.cpu())
-            ranks[name].append(target_ranks(ranking, targets).numpy())
-            places = torch.arange(1, items.shape[1] + 1).repeat(len(targets))
-            best_places[name].scatter_reduce_(0, ranking.items.flatten(), places, "amin")
-        is_repeat = np.zeros(len(targets), bool)
-        is_repeat[batch.samples[batch.clicked == targets[batch.samples]].numpy()] = True
-        facts.append((group.session_ids.numpy(), group.lengths.numpy(), targets.numpy(), is_repeat))
-    session_ids, lengths, target_ids, is_repeat = map(np.concatenate, zip(*facts, strict=True))
+    all_facts, ranks = [], defaultdict(list)
+    best_ranks: dict[str, np.ndarray] = defaultdict(lambda: np.full(popularity.shape[1], k))
+    ranked = parallel_map(rank, read_scored(artifacts, split))
+    n_groups = len(list(scored_groups(artifacts, split)))
+    for facts, rankings in track(ranked, f"evaluate {split}", n_groups):
+        all_facts.append(facts)
+        for name, ranking in rankings.items():
+            ranks[name].append(ranking.target_ranks(facts[2]))
+            columns = np.indices(ranking.items.shape)[1]
+            np.minimum.at(best_ranks[name], ranking.items.ravel(), columns.ravel() + 1)
+    session_ids, lengths, targets, repeats = np.concatenate(all_facts, 1)
     return Outcomes(
         session_ids,
         lengths,
-        target_ids,
-        is_repeat,
+        targets,
+        repeats > 0,
         {name: np.concatenate(parts) for name, parts in ranks.items()},
-        {name: best[1:].numpy() for name, best in best_places.items()},
+        {name: best[1:] for name, best in best_ranks.items()},
     )

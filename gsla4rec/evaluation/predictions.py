@@ -1,4 +1,4 @@
-"""Scores another tool's predictions on a prepared folder's samples. No doubt favours the tool."""
+"""Scores another tool's predictions on a prepared folder. A tie or a gap counts against it."""
 
 from dataclasses import replace
 
@@ -19,7 +19,7 @@ def score_predictions(
     """The outcomes, the baselines' among them, and a note on each shortfall of the predictions."""
     lists = _numbered(predictions.table["session"]) << 32 | predictions.table["length"].to_numpy()
     _refuse_duplicates(predictions, lists)
-    places = _places(predictions, lists)
+    effective = _effective_ranks(predictions, lists)
     outcomes = rank_samples(None, artifacts, split, deepest)
     samples = _samples(predictions, artifacts, split, outcomes)
     vocabulary, n_samples = raw_items(artifacts), len(outcomes.targets)
@@ -36,21 +36,21 @@ def score_predictions(
     counted = is_asked & is_known
     is_hit = counted & (items == outcomes.targets[samples])
     ranks = np.full(n_samples, deepest + 1)
-    ranks[samples[is_hit]] = places[is_hit]
-    best_places = np.full(len(vocabulary), deepest + 1)
-    np.minimum.at(best_places, items[counted] - 1, places[counted])
+    ranks[samples[is_hit]] = effective[is_hit]
+    best_ranks = np.full(len(vocabulary), deepest + 1)
+    np.minimum.at(best_ranks, items[counted] - 1, effective[counted])
     listed = np.bincount(samples[is_asked], minlength=n_samples)
     shortfalls = {
         "Samples with no prediction, which count as misses": listed == 0,
         f"Samples with fewer than {deepest:,} items": (listed > 0) & (listed < deepest),
         f"Rows for no scored {split} sample, which are left out": ~is_asked,
-        "Rows of unknown items, which take up their places": is_asked & ~is_known,
+        "Rows of unknown items, which keep their ranks": is_asked & ~is_known,
     }
     notes = [f"{what}: {it.sum():,} of {len(it):,}." for what, it in shortfalls.items() if it.any()]
     scored = replace(
         outcomes,
         ranks=outcomes.ranks | {MODEL: ranks},
-        best_places=outcomes.best_places | {MODEL: best_places},
+        best_ranks=outcomes.best_ranks | {MODEL: best_ranks},
     )
     return scored, notes
 
@@ -63,8 +63,8 @@ def _refuse_duplicates(predictions: Predictions, lists: np.ndarray) -> None:
         predictions.refuse(int(repeats.min()), "this sample lists the item twice. Keep one row.")
 
 
-def _places(predictions: Predictions, lists: np.ndarray) -> np.ndarray:
-    """Each row's place in its list: behind all that tie with it, and never ahead of its rank."""
+def _effective_ranks(predictions: Predictions, lists: np.ndarray) -> np.ndarray:
+    """Each row's rank in its list: behind all that tie with it, and never above the given."""
     table = predictions.table
     ranks = table["rank"].to_numpy() if "rank" in table.column_names else np.zeros_like(lists)
     scores = table["score"].to_numpy() if "score" in table.column_names else -ranks
@@ -78,9 +78,9 @@ def _places(predictions: Predictions, lists: np.ndarray) -> np.ndarray:
     is_tied = (scores[1:] == scores[:-1]) | ((ranks[1:] == ranks[:-1]) & (ranks[1:] > 0))
     tie_ends = np.flatnonzero(np.append(~(is_same_list & is_tied), True))
     last_tied = tie_ends[np.searchsorted(tie_ends, np.arange(len(order)))]
-    places = np.empty_like(order)
-    places[order] = np.maximum(last_tied - np.searchsorted(lists, lists) + 1, ranks[last_tied])
-    return places
+    effective = np.empty_like(order)
+    effective[order] = np.maximum(last_tied - np.searchsorted(lists, lists) + 1, ranks[last_tied])
+    return effective
 
 
 def _samples(

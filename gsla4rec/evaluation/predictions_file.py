@@ -38,7 +38,7 @@ class Predictions:
         name = str(locate(source)) if is_path else "The frame"
         try:
             source = source.collect() if hasattr(source, "collect") else source  # a LazyFrame
-            table = _read_place(locate(source)) if is_path else pa.table(source)
+            table = _read_location(locate(source)) if is_path else pa.table(source)
             found = table.column_names
         except (OSError, TypeError, ValueError, pa.ArrowException) as error:
             raise InputError(f"{name} cannot be read as predictions: {error}") from None
@@ -80,12 +80,12 @@ def _suffix(path: Location) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def _read_place(place: Location) -> pa.Table:
-    if not is_predictions_name(place):
+def _read_location(location: Location) -> pa.Table:
+    if not is_predictions_name(location):
         raise InputError(
-            f"{place} is neither a run's folder nor a .parquet, .csv or .tsv file of predictions."
+            f"{location} is neither a run's folder nor predictions in .parquet, .csv or .tsv."
         )
-    with local_copy(place) as path:
+    with local_copy(location) as path:
         return _read_file(path)
 
 

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gsla4rec.common.errors import InputError
-from gsla4rec.model.queries import scored_samples
 from gsla4rec.tables.artifacts import Artifacts
+from gsla4rec.tables.held_out import count_scored
 
 
 def require_samples(artifacts: Artifacts, split: str) -> None:
@@ -42,5 +42,5 @@ def fingerprint(artifacts: Artifacts, split: str) -> str:
         pc.list_value_length(sessions["items"]),
         raw_items(artifacts).take(pc.subtract(pc.list_flatten(sessions["items"]), 1)),
     )
-    facts = [sum(scored_samples(artifacts, split)), *(column.to_pylist() for column in columns)]
+    facts = [count_scored(artifacts, split), *(column.to_pylist() for column in columns)]
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()

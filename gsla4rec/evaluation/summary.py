@@ -6,33 +6,34 @@ from typing import Any
 
 import numpy as np
 
-from gsla4rec.evaluation.metrics import Bootstrap, gains, means
+from gsla4rec.evaluation.bootstrap import Bootstrap
 from gsla4rec.evaluation.outcomes import MODEL, NETWORK, Outcomes
+from gsla4rec.ranking.order import gains, means
 
 LENGTH_BANDS = {"1-6": (1, 6), "7-12": (7, 12), "over 12": (13, math.inf)}
 
 
 def summarize(outcomes: Outcomes, cutoffs: Sequence[int]) -> dict[str, Any]:
     bootstrap = Bootstrap(outcomes.session_ids)
-    earned = gains(outcomes.ranks[MODEL], cutoffs)
+    ours = gains(outcomes.ranks[MODEL], cutoffs)
 
     def results(name: str) -> dict[str, Any]:
         # Worked out for one recommender at a time: each is several numbers for every sample.
-        own = earned if name == MODEL else gains(outcomes.ranks[name], cutoffs)
-        coverage = {f"coverage@{k}": 100.0 * (outcomes.best_places[name] <= k) for k in cutoffs}
+        own = ours if name == MODEL else gains(outcomes.ranks[name], cutoffs)
+        coverage = {f"coverage@{k}": 100.0 * (outcomes.best_ranks[name] <= k) for k in cutoffs}
         return {
             "metrics": means(own | coverage),
             "intervals": {key: bootstrap.interval(values) for key, values in own.items()},
         }
 
     baselines = {name: results(name) for name in outcomes.ranks if name != MODEL}
-    rivals = [name for name in baselines if name != NETWORK]
-    best = {key: max(rivals, key=lambda name: baselines[name]["metrics"][key]) for key in earned}
+    others = [name for name in baselines if name != NETWORK]
+    best = {key: max(others, key=lambda name: baselines[name]["metrics"][key]) for key in ours}
     tests = {}
     for name in dict.fromkeys(best.values()):
         for key, values in gains(outcomes.ranks[name], cutoffs).items():
             if best[key] == name:
-                tests[key] = {"baseline": name} | bootstrap.paired_test(earned[key] - values)
+                tests[key] = {"baseline": name} | bootstrap.paired_test(ours[key] - values)
 
     def within(groups: dict[str, np.ndarray]) -> dict[str, Any]:
         return {
@@ -50,9 +51,9 @@ def summarize(outcomes: Outcomes, cutoffs: Sequence[int]) -> dict[str, Any]:
         "samples": len(lengths),
         "sessions": len(np.unique(outcomes.session_ids)),
         **results(MODEL),
-        "deviations": {key: bootstrap.deviation(values) for key, values in earned.items()},
+        "deviations": {key: bootstrap.deviation(values) for key, values in ours.items()},
         "baselines": baselines,
-        "against_best_baseline": {key: tests[key] for key in earned},
+        "against_best_baseline": {key: tests[key] for key in ours},
         "by_length": within(bands),
         "by_target": within({"repeat": is_repeat, "new": ~is_repeat}),
     }

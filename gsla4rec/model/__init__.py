@@ -1,1 +1,1 @@
-"""Shards to recommendations. Training and evaluating need only torch, numpy and pyarrow."""
+"""torch modules: layers, encoders, the network and the re-scorer. Tensors in and out."""

@@ -1,15 +1,11 @@
-"""Where the model runs, and in what precision."""
+"""Where the model runs, in what precision, and on how many threads."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
-from threading import Lock
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from gsla4rec.common.errors import InputError, suggest
@@ -39,37 +35,38 @@ def choose_device(name: str) -> torch.device:
     return torch.device("cuda", number)
 
 
-def choose_precision(name: str, device: torch.device) -> torch.dtype:
+def choose_precision(name: str, device: torch.device) -> str:
     """`auto` is bfloat16 where the hardware multiplies in it, and float32 elsewhere."""
-    if name != "auto":
-        return getattr(torch, name)
     if device.type == "cuda":
         is_native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
         is_native = torch.cpu.get_capabilities().get("avx512_bf16", False)
-    return torch.bfloat16 if is_native else torch.float32
+    return name if name != "auto" else "bfloat16" if is_native else "float32"
 
 
-def autocast(device: torch.device, precision: torch.dtype) -> torch.autocast:
-    return torch.autocast(device.type, torch.bfloat16, enabled=precision == torch.bfloat16)
-
-
-def lowered(x: Tensor) -> Tensor:
-    """`x` as autocast multiplies it: cast once, where each product would cast it again."""
+def autocast_once(x: Tensor) -> Tensor:
+    """`x` as autocast multiplies it, where each of several products would cast it again."""
     return x.bfloat16() if torch.is_autocast_enabled(x.device.type) else x
 
 
-def keep_freed_memory() -> None:
-    """Spare each step the page faults of fetching its tensors' memory from the system anew.
+def to_device(value: Any, device: torch.device) -> Any:
+    """A tensor, or a named tuple of them, on `device`. Any thread may call this."""
+    if device.type == "cpu" or not isinstance(value, Tensor | tuple):
+        return value
+    if isinstance(value, tuple):
+        return type(value)(*(to_device(field, device) for field in value))
+    with torch.cuda.device(device):  # a new thread would pin memory through GPU 0
+        return value.pin_memory().to(device, non_blocking=True)
 
-    glibc keeps twice as much freed memory as the largest block that was freed, up to 32 MB.
-    """
+
+def keep_freed_memory() -> None:
+    """Avoid page faults at each step: glibc keeps twice the largest freed block, up to 32 MB."""
     torch.empty(31 * 2**20, dtype=torch.uint8)
 
 
 @contextmanager
-def borrowed_torch(threads: int | None) -> Iterator[None]:
-    """Leave the caller's thread count as it was."""
+def torch_threads(threads: int | None) -> Iterator[None]:
+    """Set torch's thread count for the block, or with None leave it."""
     before = torch.get_num_threads()
     torch.set_num_threads(threads or before)
     try:
@@ -78,48 +75,8 @@ def borrowed_torch(threads: int | None) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-class OneThread:
-    """`borrowed_torch(1)` for calls that may overlap.
-
-    A new thread starts with the count that was set last, so only the first call can tell the usual.
-    """
-
-    def __init__(self) -> None:
-        self._counting, self._calls, self._usual = Lock(), 0, 1
-
-    def __enter__(self) -> None:
-        with self._counting:
-            own = torch.get_num_threads()  # a thread's first call would undo the setting below
-            self._usual, self._calls = self._usual if self._calls else own, self._calls + 1
-            torch.set_num_threads(1)
-
-    def __exit__(self, *_: object) -> None:
-        with self._counting:
-            self._calls -= 1
-            torch.set_num_threads(self._usual)
-
-
-one_thread = OneThread()
-
-
-@contextmanager
-def shared_threads(jobs: int, divide: bool = False) -> Iterator[Callable[..., Iterator[Any]]]:
-    """A `map` for `jobs` at a time, again and again. Each has one thread, so its sums round the
-    same on any machine's count of them, unless we `divide` all of torch's threads among the jobs.
-    """
-    threads = torch.get_num_threads()
-    workers = min(jobs, threads)
-    # A thread takes on torch's thread count when it first asks for it.
-    pool = ThreadPoolExecutor(workers, initializer=torch.get_num_threads)
-    with borrowed_torch(threads // workers if divide else 1), pool:
-        yield pool.map if workers > 1 else map
-
-
-def side_by_side[T, R](function: Callable[[T], R], groups: Iterable[T]) -> Iterator[R]:
-    """`map`, with torch's threads shared out among a few groups at once.
-
-    Ranking is many small operations, which a thread runs faster alone than split with others.
-    """
+def parallel_map[T, R](function: Callable[[T], R], groups: Iterable[T]) -> Iterator[R]:
+    """`map` on a few threads. Ranking's small operations gain less from being split themselves."""
     threads = torch.get_num_threads()
     workers = min(threads, MOST_WORKERS)
 
@@ -128,46 +85,5 @@ def side_by_side[T, R](function: Callable[[T], R], groups: Iterable[T]) -> Itera
         torch.set_num_threads(threads // workers)
         return function(group)
 
-    try:
+    with torch_threads(threads):
         yield from map_in_order(work, groups, workers)
-    finally:
-        torch.set_num_threads(threads)
-
-
-def send[T](value: T, device: torch.device) -> T:
-    """A tensor, or lists and named tuples of them, on `device`."""
-    moved: Any = value
-    if device.type != "cpu" and isinstance(value, Tensor):
-        moved = _copy_alongside(value, device)
-    elif device.type != "cpu" and isinstance(value, tuple):
-        moved = type(value)(*(send(field, device) for field in value))
-    elif device.type != "cpu" and isinstance(value, list):
-        moved = [send(entry, device) for entry in value]
-    return moved
-
-
-def _copy_alongside(tensor: Tensor, device: torch.device) -> Tensor:
-    """Copy on a stream of its own, so that neither the host nor queued kernels wait for it."""
-    copying, computing = _copy_stream(device), torch.cuda.current_stream(device)
-    with torch.cuda.stream(copying):
-        moved = tensor.pin_memory().to(device, non_blocking=True)
-    computing.wait_stream(copying)
-    moved.record_stream(computing)  # or its memory could be reused while kernels still read it
-    return moved
-
-
-@cache
-def _copy_stream(device: torch.device) -> torch.cuda.Stream:
-    return torch.cuda.Stream(device)
-
-
-def round_rows(rows: Tensor) -> Tensor:
-    return F.pad(rows, (0, 0, 0, spare)) if (spare := spare_rows(len(rows))) else rows
-
-
-def spare_rows(count: int, multiple: int = 1) -> int:
-    """How many rows to add: at most 6%, or enough to reach a `multiple` (a power of two).
-
-    A CPU compiles a bfloat16 matrix product for each new shape, so shapes are made to recur.
-    """
-    return -count % max(multiple, 1 << max(count.bit_length() - 5, 0))

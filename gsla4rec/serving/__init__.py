@@ -1,1 +1,1 @@
-"""Recommendations for live sessions: the pipeline's kernels feeding the model's ranker."""
+"""Recommendations for live sessions: from a click log to a run, and from a run to items."""

@@ -1,9 +1,7 @@
 """Recommendations for every session of a log, streamed to one Parquet file."""
 
 import os
-import tempfile
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,13 +10,13 @@ import pyarrow.parquet as pq
 
 from gsla4rec.common.errors import InputError
 from gsla4rec.common.progress import log, track
-from gsla4rec.model.device import borrowed_torch, side_by_side
-from gsla4rec.model.ranking import Ranking
+from gsla4rec.model.device import parallel_map, torch_threads
 from gsla4rec.pipeline.clean import ordered_sessions
 from gsla4rec.pipeline.ingest import read_events
 from gsla4rec.pipeline.ingest.sources import Dataset, resolve_sources
 from gsla4rec.pipeline.runner.store import open_store
-from gsla4rec.serving.recommender import RawId, Recommender, Sessions
+from gsla4rec.ranking.order import Ranking
+from gsla4rec.serving.live import LiveModel, Request, Sessions
 from gsla4rec.serving.tally import Tally
 from gsla4rec.serving.vocabulary import Vocabulary
 from gsla4rec.settings import Overrides, Settings, flatten, source_overrides
@@ -26,6 +24,7 @@ from gsla4rec.settings.resources import Resources
 from gsla4rec.settings.source import Source
 from gsla4rec.storage.files import atomic
 from gsla4rec.storage.outputs import RECOMMENDATIONS, claim_parquet
+from gsla4rec.storage.scratch import job_scratch
 from gsla4rec.tables.ragged import Ragged, offsets_of
 from gsla4rec.tables.signals import GROUP_SAMPLES
 from gsla4rec.training.run import Run
@@ -38,12 +37,11 @@ ROW_GROUP_ROWS = 500_000  # the writer keeps a record of each row group in memor
 
 
 def recommend_sessions(
-    recommender: Recommender,
-    *sources: Any,
+    model: LiveModel,
+    request: Request,
+    sources: Sequence[Any],
+    *,
     out: str | os.PathLike[str],
-    k: int = 20,
-    exclude_seen: bool = False,
-    allow: Iterable[RawId] | None = None,
     catalog: str | os.PathLike[str] | None = None,
     settings: Overrides | None = None,
     threads: int | None = None,
@@ -57,46 +55,45 @@ def recommend_sessions(
     The log is read as `prepare` reads one, and nothing is cleaned away.
     """
     schema = SCHEMA.with_metadata(claim_parquet(out, RECOMMENDATIONS))
-    k, barred = recommender.cap(k), recommender.barred_by(allow)
     dataset = resolve_sources(sources, catalog)
     given = flatten(settings or {}) | source_overrides(source_keys)
-    source = _source(recommender.run, dataset, given)
-    vocabulary, popular = recommender.vocabulary, recommender.popular(k, barred)
+    source = _source(model.run, dataset, given)
+    vocabulary, popular = model.vocabulary, model.popular(request)
     n_sessions = n_popular = 0
 
     def serve(group: pa.RecordBatch) -> tuple[list[pa.Table], int]:
         sessions, is_known = _known(group)
         cold = group["session"].filter(~is_known)
-        tables = [_rows(cold, Ranking(*(x.expand(len(cold), -1) for x in popular)), vocabulary)]
+        tables = [_rows(cold, Ranking(*(x.repeat(len(cold), 0) for x in popular)), vocabulary)]
         if is_known.any():
-            ranking = recommender.rank(sessions, k, barred, exclude_seen)
+            ranking = model.rank(sessions, request)
             tables.append(_rows(group["session"].filter(is_known), ranking, vocabulary))
         return tables, len(cold)
 
     with (
-        tempfile.TemporaryDirectory(dir=Resources.of(scratch=scratch).scratch) as folder,
+        job_scratch(Resources.of(scratch=scratch).scratch) as folder,
         open_store(folder, threads, memory_limit, scratch, executor) as store,
-        borrowed_torch(threads),
+        torch_threads(threads),
         atomic(out) as temporary,
         pq.ParquetWriter(temporary, schema, compression="zstd") as writer,
     ):
         events = read_events(store, source, dataset.frames)
         unknown, split_sessions = (
-            Tally(Path(folder, name), store.resources) for name in ("unknown", "sessions")
+            Tally(folder / name, store.resources) for name in ("unknown", "sessions")
         )
-        held: list[pa.Table] = []
+        pending: list[pa.Table] = []
         for batch in ordered_sessions(events):
-            for tables, n_cold in side_by_side(serve, _groups(_encode(batch, vocabulary, unknown))):
-                held += filter(len, tables)
-                if sum(map(len, held)) >= ROW_GROUP_ROWS:
-                    writer.write_table(pa.concat_tables(held))
-                    held.clear()
+            for tables, n_cold in parallel_map(serve, _groups(_encode(batch, vocabulary, unknown))):
+                pending += filter(len, tables)
+                if sum(map(len, pending)) >= ROW_GROUP_ROWS:
+                    writer.write_table(pa.concat_tables(pending))
+                    pending.clear()
                 n_popular += n_cold
             n_sessions += len(batch)
             if len(set(events.splits)) > 1:
                 split_sessions.add(batch["session"])
-        if held:
-            writer.write_table(pa.concat_tables(held))
+        if pending:
+            writer.write_table(pa.concat_tables(pending))
         _require_distinct(split_sessions)
         skipped = unknown.commonest(NAMED)
 
@@ -155,8 +152,8 @@ def _known(group: pa.RecordBatch) -> tuple[Sessions, np.ndarray]:
 
 
 def _rows(sessions: pa.Array, ranking: Ranking, vocabulary: Vocabulary) -> pa.Table:
-    items, scores = (column.numpy() for column in ranking)
-    rows, places = items.nonzero()
-    names = vocabulary.decode(items[rows, places])
-    columns = [sessions.take(rows), places + 1, names, scores[rows, places]]
+    items, scores = ranking
+    rows, ranks = items.nonzero()
+    names = vocabulary.decode(items[rows, ranks])
+    columns = [sessions.take(rows), ranks + 1, names, scores[rows, ranks]]
     return pa.table(columns, SCHEMA.names).cast(SCHEMA)

@@ -6,7 +6,7 @@ from typing import Any
 
 from gsla4rec.common.errors import InputError
 from gsla4rec.common.progress import log
-from gsla4rec.model.device import borrowed_torch
+from gsla4rec.model.device import torch_threads
 from gsla4rec.serving.recommender import RawId, Recommender
 from gsla4rec.storage.urls import Location, locate
 from gsla4rec.training.run import Run
@@ -47,7 +47,7 @@ def recommend(
     choices: dict[str, Any] = {"k": k, "exclude_seen": exclude_seen, "allow": allowed}
     recommender = Recommender.load(run, device)
     if not sources:
-        with borrowed_torch(reading.get("threads")):
+        with torch_threads(reading.get("threads")):
             return recommender.recommend(items, explain=explain, **choices)
     count = recommender.recommend_sessions(*sources, out=out, **choices, **reading)
     log.info("Wrote recommendations for %s sessions to %s.", f"{count:,}", out)

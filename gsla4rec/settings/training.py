@@ -1,8 +1,10 @@
 """The model's shape, and how it is trained. docs/model.md explains each key."""
 
-from dataclasses import dataclass
-from typing import Annotated, Literal
+import math
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal, Self
 
+from gsla4rec.common.errors import InputError
 from gsla4rec.settings.section import Count, Range, Section, Share
 
 Rate = Annotated[float, Range(0)]
@@ -37,3 +39,12 @@ class Train(Section):
     l2: Share = 0.0
     refit: bool = True
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
+
+    def sized(self, samples: int, ranks: int) -> Self:
+        """With what was left open filled in: enough steps for a small log, no more for a large."""
+        if samples < ranks:
+            raise InputError(f"There are {ranks} ranks, but only {samples} samples. Start fewer.")
+        for_each_rank = 2 ** min(max(round(math.log2(samples / 100)), 6), 10)
+        batch_size = self.batch_size or for_each_rank * ranks
+        epochs = self.epochs or min(max(round(1200 * batch_size / samples), 5), 10)
+        return replace(self, batch_size=batch_size, epochs=epochs)

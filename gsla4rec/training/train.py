@@ -1,10 +1,9 @@
-"""`train`: settles the settings, then hands the work to the trainer."""
+"""`train`: the epochs, then the re-scorer, then the refit, and then the run is written."""
 
 import hashlib
 import json
-import math
 import os
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -13,20 +12,23 @@ import torch
 
 from gsla4rec.common.errors import InputError
 from gsla4rec.common.progress import log
-from gsla4rec.common.threads import map_in_order
-from gsla4rec.model.device import borrowed_torch, choose_device
+from gsla4rec.common.ranks import share_of_host
+from gsla4rec.model.device import choose_device, torch_threads
+from gsla4rec.ranking.ranker import Ranker
 from gsla4rec.settings import TRAINING_SECTIONS, Overrides, Settings, flatten, is_training_key
 from gsla4rec.settings.presets import preset_values
-from gsla4rec.settings.training import Train
-from gsla4rec.storage.requests import AT_ONCE
-from gsla4rec.storage.urls import locate
+from gsla4rec.storage.requests import map_requests
 from gsla4rec.tables.artifacts import Artifacts, Part
-from gsla4rec.training.run import SAMPLE_SECTIONS, Run, describe_data
-from gsla4rec.training.run_folder import open_run_folder
-from gsla4rec.training.team import Team, join_team
+from gsla4rec.tables.held_out import read_scored
+from gsla4rec.tables.identity import SAMPLE_SECTIONS, describe_data
+from gsla4rec.training.checkpoints import Progress, Tensors, load_checkpoint, with_prefix
+from gsla4rec.training.distributed import join_world
+from gsla4rec.training.rescorer_fit import MOST_SAMPLES, fit_rescorer, item_contexts
+from gsla4rec.training.run import Run
+from gsla4rec.training.run_folder import RunFolder
 from gsla4rec.training.trainer import Trainer
 
-TRAINER_VERSION = 2  # raised when the same data and settings would give another model
+TRAINER_VERSION = 3  # raised when the same data and settings would give another model
 
 
 def train(
@@ -41,115 +43,114 @@ def train(
     """Train on a prepared folder and write the run to `out`.
 
     The same call resumes a training that was stopped, and returns at once if it has finished.
-    Under torchrun the ranks share the work. Rank 0 writes the run, and the others wait for it.
+    Under torchrun the ranks share the epochs. Rank 0 does the rest, and the others wait for it.
     """
     where = choose_device(device)
-    with (
-        join_team(where) as team,
-        borrowed_torch(threads),
-        torch.random.fork_rng([where] if where.type == "cuda" else []),
-    ):
-        artifacts = data if isinstance(data, Artifacts) else Artifacts.load(data)
-        run = _train(artifacts, out, preset, flatten(settings or {}), where, team)
-        root, record = team.hear(run and (str(run.root), run.record))
-        return run or Run(locate(root), record)
-
-
-def _train(
-    artifacts: Artifacts,
-    out: str | os.PathLike[str],
-    preset: str | None,
-    settings: dict[str, Any],
-    device: torch.device,
-    team: Team,
-) -> Run | None:
-    """The run, for the leader."""
-    preset = preset or artifacts.manifest["preset"]
-    resolved = _resolve(artifacts, preset, settings)
-    sections = {
-        name: asdict(getattr(resolved, name)) for name in SAMPLE_SECTIONS + TRAINING_SECTIONS
-    }
-    inputs = _inputs(artifacts)
-    material = [TRAINER_VERSION, sections, [part.checksum for part in inputs]]
-    key = hashlib.sha256(json.dumps(material).encode()).hexdigest()
-    # Every rank must draw the same batches, and NumPy's draws may change between releases.
-    if team.hear(own := [key, np.__version__]) != own:
-        raise InputError(
-            f"Rank {team.rank} has other data or settings than rank 0, or another NumPy. "
-            "Give every host the same prepared folder, command and packages."
-        )
-
-    # Serving repeats the first, and warns of the second.
-    prepared = artifacts.manifest["settings"]
-    clicks = {
-        "collapse_repeats": prepared["clean"]["collapse_repeats"],
-        "where": prepared["source"]["where"],
-    }
-
-    with open_run_folder(out, key) if team.is_leader else nullcontext() as folder:
-        run = folder and folder.finished()
-        if team.hear(bool(run)):
-            log.info("%s already holds this run.", out)
-            return (
-                folder.point_at(artifacts, run.record | {"clicks": clicks})
-                if folder and run
-                else None
+    with join_world(where) as world, torch_threads(threads), ExitStack() as stack:
+        stack.enter_context(torch.random.fork_rng([where] if where.type == "cuda" else []))
+        data = data if isinstance(data, Artifacts) else Artifacts.load(data)
+        manifest, inputs = data.manifest, _inputs(data)
+        preset = preset or manifest["preset"]
+        resolved = _resolve(data, preset, flatten(settings or {}))
+        material = [TRAINER_VERSION, _sections(resolved), [part.checksum for part in inputs]]
+        key = hashlib.sha256(json.dumps(material).encode()).hexdigest()
+        # The ranks must shuffle alike, and NumPy's draws may change between releases.
+        if world.broadcast(own := (key, np.__version__)) != own:
+            raise InputError(
+                f"Rank {world.rank} has other data or settings than rank 0, or another NumPy. "
+                "Give every host the same prepared folder, command and packages."
             )
-        # Popularity is checked as it is read.
-        unread = (part for part in inputs if part.table != "popularity")
-        list(map_in_order(Part.verify, unread, AT_ONCE))
-        trainer = Trainer(artifacts, resolved, device, team, folder)
-        epochs = trainer.run_epochs()
-        if not folder:
-            return None
-        weights, training = trainer.finish(epochs)
-        record = {
-            "dataset": artifacts.manifest["dataset"],
-            "preset": preset,
-            "settings": sections,
-            "clicks": clicks,
-            "data": describe_data(artifacts),
-            "training": training,
+        clicks = {  # how serving must read a session
+            "collapse_repeats": manifest["settings"]["clean"]["collapse_repeats"],
+            "where": manifest["settings"]["source"]["where"],
         }
-        return folder.publish(record, weights, artifacts)
+        folder = None if world.rank else RunFolder(out, key, stack)
+        if folder and (run := folder.finished()):
+            log.info("%s already holds this run.", out)
+            return world.broadcast(folder.write_record(run.record | {"clicks": clicks}, data))
+        if run := world.broadcast(None):
+            return run
+
+        map_requests(Part.verify, inputs[share_of_host()])
+        checkpoint = world.broadcast(folder and load_checkpoint(folder.checkpoint))
+        progress = checkpoint[0] if checkpoint else Progress(world.size)
+        samples = manifest["splits"]["train"]["samples"]
+        resolved = replace(resolved, train=resolved.train.sized(samples, progress.world_size))
+        trainer = Trainer(data, resolved, where, world, folder)
+        if checkpoint:
+            log.info("Resuming after epoch %d, step %d.", len(progress.epochs), progress.step)
+            trainer.restore(checkpoint[1])
+        del checkpoint
+        trainer.fit(progress)
+        if folder:
+            weights, training = _finish(trainer, progress)
+            record = {"dataset": manifest["dataset"], "preset": preset, "clicks": clicks}
+            record |= {"settings": _sections(resolved), "data": describe_data(data)}
+            run = folder.publish(record | {"training": training}, weights, data)
+        return world.broadcast(run)  # type: ignore[return-value]
 
 
-def _resolve(artifacts: Artifacts, preset: str | None, given: dict[str, Any]) -> Settings:
+def _finish(trainer: Trainer, progress: Progress) -> tuple[Tensors, Any]:
+    """The run's tensors, and the record of how they were made.
+
+    Tensors under `test` are the finished model's. Those under `valid` replace them when the
+    validation split is scored, and hold nothing that was learnt from it.
+    """
+    data, network, popularity = trainer.data, trainer.network.eval(), trainer.popularity
+    weights = {f"{split}.popularity": torch.from_numpy(popularity[split]) for split in popularity}
+    settings, ranks, rescorer, fitted_on = trainer.settings, trainer.world.size, None, 0
+
+    def contexts(split: str) -> torch.Tensor:
+        return item_contexts(network.item_vectors(), popularity[split], data.history(split))
+
+    if settings.model.rescorer:
+        torch.manual_seed(settings.train.seed)
+        weights["valid.contexts"] = contexts("valid")
+        rescorer, fitted_on = fit_rescorer(
+            Ranker(network, popularity["valid"], weights["valid.contexts"]),
+            read_scored(data, "valid", MOST_SAMPLES),
+            trainer.autocast,
+        )
+    if settings.train.refit and data.parts("shards", "valid"):
+        weights |= with_prefix("valid.network", network.state_dict(), copy=True)
+        trainer.refit()
+        network.eval()
+    if rescorer:
+        weights |= with_prefix("rescorer", rescorer.state_dict())
+        weights["test.contexts"] = contexts("test")
+    return weights | with_prefix("test.network", network.state_dict()), {
+        "device": trainer.device.type,
+        "ranks": ranks,
+        "precision": trainer.precision,
+        "epochs": progress.epochs,
+        "best_epoch": progress.best_epoch,
+        "rescorer_samples": fitted_on,
+        "rescorer_features": rescorer.features if rescorer else [],
+    }
+
+
+def _resolve(data: Artifacts, preset: str | None, given: dict[str, Any]) -> Settings:
     """Defaults, then the preset, then what `prepare` was told, then what is given now."""
-    manifest = artifacts.manifest
+    manifest = data.manifest
     settled = Settings().override(manifest["settings"])
     for key, value in given.items():
         if not is_training_key(key) and settled.override({key: value}) != settled:
             raise InputError(f"{key} is settled by `gsla4rec prepare`. Give it there.")
-    prepared = {name: manifest["settings"][name] for name in SAMPLE_SECTIONS}
     of_preset = preset_values(preset, manifest["dataset"], manifest.get("presets"))
-    layers = of_preset, manifest["training_overrides"]
-    resolved = Settings().override(*layers, given, prepared)
     if preset != manifest["preset"]:
-        log.warning(
-            "%s was prepared without --preset %s, so its neighbours are not the preset's.",
-            artifacts.root,
-            preset,
-        )
-    samples = manifest["splits"]["train"]["samples"]
-    return replace(resolved, train=_sized(resolved.train, samples))
+        message = "%s was prepared without --preset %s, so its neighbours are not the preset's."
+        log.warning(message, data.root, preset)
+    prepared = {name: manifest["settings"][name] for name in SAMPLE_SECTIONS}
+    return Settings().override(of_preset, manifest["training_overrides"], given, prepared)
 
 
-def _sized(train: Train, samples: int) -> Train:
-    """Fill in what was left open: enough steps for a small log, and no more for a large one."""
-    batch_size = train.batch_size or 2 ** min(max(round(math.log2(samples / 100)), 6), 10)
-    epochs = train.epochs or min(max(round(1200 * batch_size / samples), 5), 10)
-    return replace(train, batch_size=batch_size, epochs=epochs)
+def _sections(settings: Settings) -> dict[str, Any]:
+    return {name: asdict(getattr(settings, name)) for name in SAMPLE_SECTIONS + TRAINING_SECTIONS}
 
 
-def _inputs(artifacts: Artifacts) -> list[Part]:
+def _inputs(data: Artifacts) -> list[Part]:
     """Every file that training reads. None is of the test period."""
-    valid = artifacts.parts("shards", "valid")
-    return [
-        *artifacts.parts("items"),
-        *artifacts.parts("popularity"),
-        *artifacts.history(),
-        *artifacts.parts("shards", "train"),
-        *valid,
-        *(artifacts.parts("evidence", "valid") if valid else []),
-    ]
+    valid = data.parts("shards", "valid")
+    evidence = data.parts("evidence", "valid") if valid else []
+    tables = data.parts("items") + data.parts("popularity") + data.history()
+    return tables + data.parts("shards", "train") + valid + evidence

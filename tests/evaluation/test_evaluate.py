@@ -6,7 +6,7 @@ import pytest
 
 import gsla4rec
 from gsla4rec.evaluation.evaluate import _session_notes
-from gsla4rec.model.queries import held_out
+from gsla4rec.tables.held_out import read_scored
 from tests.trained import QUICK
 
 
@@ -74,23 +74,23 @@ def test_a_cut_off_past_the_catalogue_finds_every_target(demo_run, demo_report):
 
 
 def test_with_random_targets_in_duplicated_test_sessions_accuracy_is_chance(demo_data, tmp_path):
-    """A model that saw a sample's own session, or its twin, would find the random target there."""
+    """A model that saw a sample's own session, or its copy, would find the random target there."""
     clicks = demo_data.sql("""
-        SELECT session, split, item, place
-        FROM (SELECT *, unnest(items) AS item_id, generate_subscripts(items, 1) AS place
+        SELECT session, split, item, position
+        FROM (SELECT *, unnest(items) AS item_id, generate_subscripts(items, 1) AS position
               FROM sessions)
-        JOIN items USING (item_id) ORDER BY session_id, place""")
+        JOIN items USING (item_id) ORDER BY session_id, position""")
     tested = clicks.filter(pl.col("split") == "test")
     names = clicks["item"].unique().sort()
     drawn = names.sample(len(tested), with_replacement=True, seed=0)
-    tested = tested.with_columns(item=pl.when(pl.col("place") > 1).then(drawn).otherwise("item"))
-    twins = tested.with_columns(pl.col("session") + " again")
+    tested = tested.with_columns(item=pl.when(pl.col("position") > 1).then(drawn).otherwise("item"))
+    copies = tested.with_columns(pl.col("session") + " again")
     clicks.filter(pl.col("split") != "test").write_parquet(tmp_path / "train.parquet")
-    pl.concat([tested, twins]).write_parquet(tmp_path / "test.parquet")
+    pl.concat([tested, copies]).write_parquet(tmp_path / "test.parquet")
     files = {f"source.{split}": tmp_path / f"{split}.parquet" for split in ("train", "test")}
 
     report = gsla4rec.run(
-        out=tmp_path / "out", order="place", settings=QUICK | files | {"split.valid": 0.2}
+        out=tmp_path / "out", order="position", settings=QUICK | files | {"split.valid": 0.2}
     )
 
     chance, distinct = 20 / len(names), report["samples"] / 2
@@ -111,8 +111,8 @@ def test_a_held_out_robot_decides_little_and_is_pointed_out(shop_rows, tmp_path)
 
     report = gsla4rec.run(log, out=tmp_path, settings=settings)
 
-    chosen = held_out(gsla4rec.load(tmp_path), "valid", at_most=10**6)
-    assert sum(len(group.targets) for group in chosen) == 1024
+    chosen = read_scored(gsla4rec.load(tmp_path), "valid", at_most=10**6)
+    assert sum(len(shard) for shard, _ in chosen) == 1024
     assert "One session gives 4,999 of" in report["notes"][-1]
 
 

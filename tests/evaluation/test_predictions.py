@@ -54,7 +54,7 @@ def test_what_is_missing_or_stray_is_stated(cli, data, tmp_path):
         "Samples with no prediction, which count as misses: 1 of 2.",
         "Samples with fewer than 20 items: 1 of 2.",
         "Rows for no scored test sample, which are left out: 2 of 4.",
-        "Rows of unknown items, which take up their places: 1 of 4.",
+        "Rows of unknown items, which keep their ranks: 1 of 4.",
         "Held-out sessions: 1. With so few, the intervals are too narrow.",
     ]
 

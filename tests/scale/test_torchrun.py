@@ -5,11 +5,9 @@ import statistics
 import time
 
 import pytest
-import torch
-from torch.testing import assert_close
 
 import gsla4rec
-from gsla4rec.training import learners
+from gsla4rec.settings.training import Train
 from tests.ranks import assert_every_sample_once_per_epoch, start_ranks, torchrun, train_and_note
 
 
@@ -106,21 +104,54 @@ def test_a_nan_stops_every_rank_with_its_cause(demo_data, tmp_path):
 
 
 @pytest.mark.parametrize("softmax", ["sampled", "full"])
-def test_two_ranks_take_the_steps_that_one_takes(demo_data, tmp_path, monkeypatch, softmax):
+def test_two_ranks_take_the_steps_that_one_takes_on_the_same_batch(demo_data, tmp_path, softmax):
+    samples = demo_data.manifest["splits"]["train"]["samples"]
     settings = {"train.softmax": softmax, "train.precision": "float32", "train.refit": False}
-    settings |= {"model.rescorer": False, "model.dropout": 0, "train.epochs": 1}
-    monkeypatch.setattr(learners, "CPU_PIECE_SAMPLES", 128)
+    settings |= {"model.rescorer": False, "model.dropout": 0, "train.batch_size": 2 * samples}
 
     torchrun(*command(demo_data, tmp_path / "two", settings))
     one = gsla4rec.train(demo_data, tmp_path / "one", settings=settings, device="cpu")
 
     runs = one, gsla4rec.Run.load(tmp_path / "two")
-    networks = (run.ranker(torch.device("cpu")).network.state_dict() for run in runs)
-    assert_close(*networks, rtol=0, atol=1e-3)
+    losses = [[epoch["loss"] for epoch in run.record["training"]["epochs"]] for run in runs]
+    assert losses[0] == pytest.approx(losses[1], abs=1e-3)
+    assert losses[0][1] < losses[0][0] - 0.002
+
+
+def test_a_training_resumes_on_fewer_ranks_with_the_batch_size_that_it_began_with(tmp_path):
+    data = gsla4rec.prepare(
+        "demo", out=tmp_path, settings={"model.dim": 8, "model.rescorer": False}
+    )
+    ranks = start_ranks(*[command(data, tmp_path / "run")] * 2)
+    while ranks[0].poll() is None and not list(tmp_path.glob("run/checkpoint-*")):
+        time.sleep(0.01)
+    ranks[0].kill()
+    endings(ranks)
+
+    resumed = gsla4rec.train(data, tmp_path / "run", device="cpu")
+
+    alone = Train().sized(data.manifest["splits"]["train"]["samples"], ranks=1)
+    assert resumed.settings.train.batch_size == 2 * alone.batch_size
+
+
+def test_a_failing_rank_shows_its_own_error(demo_data, tmp_path):
+    program = f"""
+import gsla4rec
+from gsla4rec.training.losses import SoftmaxLoss
+def fail(*_):
+    raise RuntimeError("out of memory here")
+SoftmaxLoss.forward = fail
+gsla4rec.train({str(demo_data.root)!r}, {str(tmp_path)!r}, device="cpu")
+"""
+    first, second = endings(start_ranks(command(demo_data, tmp_path), ["-c", program]))
+
+    assert "stopped because another rank did" in first[1]
+    assert "RuntimeError: out of memory here" in second[1] and "another rank" not in second[1]
 
 
 def test_two_ranks_reach_one_ranks_accuracy_within_the_spread_between_seeds(tmp_path):
     quick = {"model.rescorer": False, "model.dim": 32, "train.epochs": 3, "train.refit": False}
+    quick["train.batch_size"] = 512
     data = gsla4rec.prepare("demo", out=tmp_path, settings=quick)
 
     def accuracy(run):

@@ -8,8 +8,9 @@ import torch
 
 import gsla4rec
 from gsla4rec import InputError
-from gsla4rec.model.device import borrowed_torch
-from gsla4rec.model.queries import held_out
+from gsla4rec.model.batch import Queries
+from gsla4rec.model.device import torch_threads
+from gsla4rec.tables.held_out import read_scored
 from tests.serving.names import names_of
 from tests.trained import QUICK
 
@@ -32,20 +33,21 @@ def test_a_test_prefix_is_ranked_exactly_as_evaluate_ranked_it(
     recommender, demo_data, demo_report, tmp_path
 ):
     clicks = demo_data.sql("""
-        SELECT p.session_id || '/' || length AS session, item, time, place, target
+        SELECT p.session_id || '/' || length AS session, item, time, position, target
         FROM prefixes AS p
         JOIN (SELECT session_id, unnest(items) AS item_id, unnest(times) AS time,
-                     generate_subscripts(items, 1) AS place FROM sessions) AS c
-          ON c.session_id = p.session_id AND place <= length
+                     generate_subscripts(items, 1) AS position FROM sessions) AS c
+          ON c.session_id = p.session_id AND position <= length
         JOIN items USING (item_id)
-        WHERE split = 'test' ORDER BY p.session_id, length, place""")
+        WHERE split = 'test' ORDER BY p.session_id, length, position""")
     samples = clicks.group_by("session", "target", maintain_order=True).agg("item", "time")
-    evaluated = [recommender.ranker.rank(g.queries, 20).model for g in held_out(demo_data, "test")]
+    queries = [Queries.from_arrow(*group, hops=1) for group in read_scored(demo_data, "test")]
+    evaluated = [recommender.ranker.rank(group, 20).model for group in queries]
     expected = np.array(names_of(recommender))[
         np.concatenate([r.items for r in evaluated])
     ].tolist()
 
-    recommender.recommend_sessions(clicks, out=tmp_path / "all.parquet", order="place")
+    recommender.recommend_sessions(clicks, out=tmp_path / "all.parquet", order="position")
     written = pl.read_parquet(tmp_path / "all.parquet").group_by("session").agg("item")
     in_bulk = (
         samples.select("session").join(written, "session", maintain_order="left")["item"].to_list()
@@ -91,7 +93,7 @@ def test_a_large_k_ranks_the_whole_catalogue_once(recommender, session):
 
 @pytest.mark.parametrize("exclude_seen", [False, True])
 @pytest.mark.parametrize("allowed", [slice(None), slice(0, None, 9), slice(-25, None), slice(3)])
-def test_barred_items_drop_out_and_the_rest_keep_their_order(
+def test_excluded_items_drop_out_and_the_rest_keep_their_order(
     recommender, session, exclude_seen, allowed
 ):
     everything = items_of(recommender.recommend(session, k=1000))
@@ -120,9 +122,9 @@ def test_an_explanation_names_earlier_sessions_that_hold_the_item(recommender, d
             entry["signals"]["similarity"], rel=0.01
         )
         for neighbor in entry["neighbors"]:
-            held = {names_of(recommender)[item] for item in past[neighbor["session"]]}
-            assert entry["item"] in held
-            assert set(neighbor["shared"]) == held & set(session)
+            items = {names_of(recommender)[item] for item in past[neighbor["session"]]}
+            assert entry["item"] in items
+            assert set(neighbor["shared"]) == items & set(session)
 
 
 @pytest.mark.parametrize(
@@ -180,7 +182,7 @@ def test_a_run_recommends_from_its_index_without_opening_its_sessions(
 
 def test_threads_change_no_score_and_are_left_as_they_were(recommender):
     def recommend(threads):
-        with borrowed_torch(threads):
+        with torch_threads(threads):
             found = [recommender.recommend(names_of(recommender)[1:end]) for end in range(2, 12)]
             assert torch.get_num_threads() == threads
         return found
@@ -191,8 +193,47 @@ def test_threads_change_no_score_and_are_left_as_they_were(recommender):
 def test_calls_from_several_threads_do_not_disturb_each_other(recommender):
     sessions = [names_of(recommender)[start : start + 4] for start in range(1, 40)]
 
-    with borrowed_torch(2), ThreadPoolExecutor(4) as pool, ThreadPoolExecutor(1) as later:
+    with torch_threads(2), ThreadPoolExecutor(4) as pool, ThreadPoolExecutor(1) as later:
         found = list(pool.map(recommender.recommend, sessions))
         assert later.submit(torch.get_num_threads).result() == 2
 
     assert found == [recommender.recommend(session) for session in sessions]
+
+
+def test_scores_are_probabilities_whatever_is_allowed(recommender, session):
+    everything = {entry["item"]: entry["score"] for entry in recommender.recommend(session, k=1000)}
+
+    found = recommender.recommend(session, allow=list(everything)[::30])
+
+    assert all(0 < score <= 1 for score in everything.values())
+    assert sum(everything.values()) == pytest.approx(1, abs=1e-3)
+    assert {e["item"]: e["score"] for e in found} == pytest.approx(
+        dict([*everything.items()][::30])
+    )
+
+
+def test_an_unknown_allowed_item_is_named_and_an_empty_list_allows_nothing(
+    recommender, session, caplog
+):
+    assert items_of(recommender.recommend(session, allow=["new", session[0]])) == session[:1]
+    assert "1 allowed items are unknown" in caplog.text and "'new'" in caplog.text
+    assert (
+        recommender.recommend(session, allow=[]) == recommender.recommend(["new"], allow=[]) == []
+    )
+
+
+def test_a_loaded_run_explains_after_its_folder_is_replaced(
+    recommender, demo_run, session, tmp_path
+):
+    loaded = gsla4rec.Recommender.load(shutil.copytree(demo_run, tmp_path / "run"))
+    shutil.rmtree(tmp_path / "run")
+
+    assert loaded.recommend(session, explain=True) == recommender.recommend(session, explain=True)
+
+
+def test_damaged_sessions_explain_nothing(demo_run, session, tmp_path):
+    copy = shutil.copytree(demo_run, tmp_path / "run")
+    next(copy.glob("history-*")).write_bytes(b"PAR1")
+
+    with pytest.raises(InputError, match="does not match its checksum"):
+        gsla4rec.Recommender.load(copy).recommend(session, explain=True)

@@ -49,10 +49,11 @@ def test_a_run_has_the_same_files_and_keeps_its_curves(stored_run, local_run):
     there, here = (gsla4rec.Run.load(root).record for root in (stored_run, local_run))
     assert there["files"] == here["files"]
     assert there["artifacts"] == ["..", stored_run.parent]
-    names = {file.removeprefix(f"{stored_run}/") for file in stored_run.files()}
-    assert names == {
-        p.relative_to(local_run).as_posix() for p in local_run.rglob("*") if p.is_file()
-    }
+    stored = [file.removeprefix(f"{stored_run}/") for file in stored_run.files()]
+    local = [p.relative_to(local_run).as_posix() for p in local_run.rglob("*") if p.is_file()]
+    # TensorBoard names a file by the time at which it was begun.
+    stems = [sorted(name.partition(".tfevents.")[0] for name in names) for names in (stored, local)]
+    assert stems[0] == stems[1] and stems[0][-3].endswith("/events.out")
 
 
 @pytest.mark.parametrize("words", [["evaluate"], ["recommend", "i1", "i2", "--explain"]])

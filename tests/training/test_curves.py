@@ -11,12 +11,14 @@ def test_tensorboard_reads_each_point_once_while_and_after_a_run_resumes(
 ):
     def curve(tag):
         (folder,) = (tmp_path / "tensorboard").iterdir()
-        return {e.step: e.value for e in EventAccumulator(str(folder)).Reload().Scalars(tag)}
+        points = EventAccumulator(str(folder)).Reload().Scalars(tag)
+        assert len({point.step for point in points}) == len(points)
+        return {point.step: point.value for point in points}
 
     def stop(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(trainer, "CHECK_STEPS", 1)
+    monkeypatch.setattr(trainer, "LOG_STEPS", 1)
     settings = {"model.dim": 8, "train.epochs": 2}
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(RunFolder, "save_checkpoint", stop)

@@ -75,3 +75,11 @@ def test_a_foreign_run_json_is_never_overwritten(out, tmp_path):
     with pytest.raises(InputError, match="was not written by gsla4rec"):
         gsla4rec.train(out, tmp_path, settings=SMALL)
     assert (tmp_path / "run.json").read_text() == "{}"
+
+
+@pytest.mark.parametrize("kept", [0, 9, 500, -3])
+def test_a_run_json_that_was_cut_short_is_trained_again(run, out, kept):
+    record = run.root / "run.json"
+    record.write_bytes(record.read_bytes()[:kept])
+
+    assert gsla4rec.train(out, run.root, settings=SMALL).record["files"] == run.record["files"]

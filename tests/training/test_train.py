@@ -9,7 +9,8 @@ import torch
 
 import gsla4rec
 from gsla4rec import InputError
-from gsla4rec.training.learners import SampledSoftmax
+from gsla4rec.training import trainer as loop
+from gsla4rec.training.losses import SoftmaxLoss
 from gsla4rec.training.run_folder import RunFolder
 from gsla4rec.training.trainer import Trainer
 
@@ -34,13 +35,18 @@ def test_the_seed_alone_decides_the_weights(shop_artifacts, tmp_path):
     assert weights(first) == weights(again) != weights(other)
 
 
-@pytest.mark.parametrize("batch_size", [256, 1024], ids=["one piece", "two pieces"])
-def test_the_thread_count_changes_no_weight(demo_data, tmp_path, batch_size):
-    settings = {"train.epochs": 1, "train.batch_size": batch_size, "model.dim": 32}
+def stop_at_checkpoint(monkeypatch, number):
+    """Interrupt training once, after that checkpoint. Returns each checkpoint's (epochs, step)."""
+    save, saved = RunFolder.save_checkpoint, []
 
-    one, two = (train(demo_data, tmp_path / str(n), settings, threads=n) for n in (1, 2))
+    def save_then_stop(folder, progress, tensors):
+        save(folder, progress, tensors)
+        saved.append((len(progress.epochs), progress.step))
+        if len(saved) == number:
+            raise KeyboardInterrupt
 
-    assert weights(one) == weights(two)
+    monkeypatch.setattr(RunFolder, "save_checkpoint", save_then_stop)
+    return saved
 
 
 @pytest.mark.parametrize("preset", [None, "paper"])
@@ -49,21 +55,63 @@ def test_a_resumed_run_equals_an_unbroken_one(
     shop_artifacts, tmp_path, monkeypatch, preset, stop_after
 ):
     unbroken = train(shop_artifacts, tmp_path / "unbroken", preset=preset)
-    save, saved = RunFolder.save_checkpoint, []
+    saved = stop_at_checkpoint(monkeypatch, stop_after)
 
-    def save_then_stop(folder, tensors, epochs):
-        save(folder, tensors, epochs)
-        saved.append(len(epochs))
-        if len(epochs) == stop_after:
-            raise KeyboardInterrupt
-
-    monkeypatch.setattr(RunFolder, "save_checkpoint", save_then_stop)
     with pytest.raises(KeyboardInterrupt):
         train(shop_artifacts, tmp_path / "resumed", preset=preset)
     resumed = train(shop_artifacts, tmp_path / "resumed", preset=preset)
 
-    assert saved == [1, 2, 3]
+    assert saved == [(1, 0), (2, 0), (3, 0)]
     assert weights(resumed) == weights(unbroken)
+
+
+@pytest.mark.parametrize("stop_at", [(0, 2), (0, 4), (1, 1)])
+def test_a_long_epoch_resumes_from_a_timed_checkpoint(
+    shop_artifacts, tmp_path, monkeypatch, stop_at
+):
+    settings = SMALL | {"train.batch_size": shop_artifacts.parts("shards")[0].rows // 4 + 1}
+    unbroken = train(shop_artifacts, tmp_path / "unbroken", settings)
+    monkeypatch.setattr(loop, "LOG_STEPS", 1)
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    saved = stop_at_checkpoint(monkeypatch, 5 * stop_at[0] + stop_at[1])
+
+    with pytest.raises(KeyboardInterrupt):
+        train(shop_artifacts, tmp_path / "resumed", settings)
+    assert saved[-1] == stop_at
+    resumed = train(shop_artifacts, tmp_path / "resumed", settings)
+
+    assert len(saved) == len(set(saved)) == 15
+    assert weights(resumed) == weights(unbroken)
+    ours, theirs = (run.record["training"]["epochs"] for run in (resumed, unbroken))
+    assert [e["loss"] for e in ours] == pytest.approx([e["loss"] for e in theirs])
+
+
+@pytest.mark.parametrize("at", [20, 0.5, -4], ids=["header", "middle", "end"])
+def test_a_damaged_checkpoint_is_not_resumed(shop_artifacts, tmp_path, monkeypatch, caplog, at):
+    unbroken = train(shop_artifacts, tmp_path / "unbroken")
+    stop_at_checkpoint(monkeypatch, 3)
+    with pytest.raises(KeyboardInterrupt):
+        train(shop_artifacts, tmp_path)
+    (checkpoint,) = tmp_path.glob("checkpoint-*")
+    content = bytearray(checkpoint.read_bytes())
+    content[int(at * len(content)) if 0 < at < 1 else at] ^= 1
+    checkpoint.write_bytes(content)
+
+    assert weights(train(shop_artifacts, tmp_path)) == weights(unbroken)
+    assert "is damaged. Training from the start" in caplog.text
+
+
+def test_every_step_is_in_training_mode_and_validation_is_not(shop_artifacts, tmp_path):
+    modes = set()
+
+    def note(module, *_):
+        if isinstance(module, torch.nn.Dropout):
+            modes.add((module.training, torch.is_grad_enabled()))
+
+    with torch.nn.modules.module.register_module_forward_hook(note):
+        train(shop_artifacts, tmp_path)
+
+    assert modes == {(True, True), (False, False)}
 
 
 def test_a_killed_trainer_resumes_to_the_same_weights(demo_data, demo_run, tmp_path):
@@ -84,28 +132,28 @@ def test_training_stops_early_and_keeps_the_best_epoch(shop_artifacts, tmp_path,
     figures, seen = iter([1, 3, 2, 2.5, 9]), []
 
     def validate(trainer):
-        seen.append(trainer.network.items.detach().clone())
+        seen.append(trainer.network.items.weight.detach().clone())
         return {"NDCG@20": next(figures)}
 
     monkeypatch.setattr(Trainer, "_validate", validate)
     run = train(shop_artifacts, tmp_path, ALONE | {"train.epochs": 9, "train.patience": 2})
 
     assert (len(seen), run.record["training"]["best_epoch"]) == (4, 2)
-    assert torch.equal(run.ranker(torch.device("cpu")).network.items, seen[1])
+    assert torch.equal(run.ranker(torch.device("cpu")).network.items.weight, seen[1])
 
 
 def test_a_nan_stops_training_and_keeps_the_last_good_checkpoint(
     shop_artifacts, tmp_path, monkeypatch
 ):
-    unbroken, learn = train(shop_artifacts, tmp_path / "unbroken"), SampledSoftmax.learn
+    unbroken, forward = train(shop_artifacts, tmp_path / "unbroken"), SoftmaxLoss.forward
 
-    def spoil_the_second_epoch(learner, *arguments):
+    def spoil_the_second_epoch(loss, step):
         if list(tmp_path.glob("checkpoint-*")):
-            learner.network.items.data[1] = torch.nan
-        return learn(learner, *arguments)
+            loss.network.items.weight.data[1] = torch.nan
+        return forward(loss, step)
 
     with monkeypatch.context() as patch:
-        patch.setattr(SampledSoftmax, "learn", spoil_the_second_epoch)
+        patch.setattr(SoftmaxLoss, "forward", spoil_the_second_epoch)
         with pytest.raises(InputError, match=r"NaN .* epoch 2.* last good checkpoint"):
             train(shop_artifacts, tmp_path)
 
@@ -148,6 +196,14 @@ def test_training_reads_nothing_of_the_test_period(shop_artifacts, out, tmp_path
     assert weights(train(data, tmp_path / "a")) == weights(train(shop_artifacts, tmp_path / "b"))
 
 
+def test_the_loop_leaves_the_callers_random_state_alone(shop_artifacts, tmp_path):
+    before = torch.get_rng_state()
+
+    train(shop_artifacts, tmp_path)
+
+    assert torch.equal(before, torch.get_rng_state())
+
+
 def test_a_damaged_shard_is_refused(out, tmp_path):
     gsla4rec.load(out).parts("shards", "train")[0].path.write_bytes(b"PAR1")
 
@@ -158,7 +214,7 @@ def test_a_damaged_shard_is_refused(out, tmp_path):
 def test_training_and_evaluating_need_no_pipeline_library(demo_data, demo_report, tmp_path):
     program = f"""
 import json, sys
-sys.modules.update(dict.fromkeys(["duckdb", "polars", "numba", "pydantic"]))
+sys.modules.update(dict.fromkeys(["duckdb", "polars", "numba", "fsspec", "tensorboard"]))
 import gsla4rec
 run = gsla4rec.train({str(demo_data.root)!r}, {str(tmp_path)!r}, device="cpu")
 print(json.dumps(gsla4rec.evaluate(run, device="cpu")["metrics"]))

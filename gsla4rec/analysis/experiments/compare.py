@@ -7,12 +7,13 @@ from typing import Any
 
 from gsla4rec.analysis.inspection.queries import Data, loaded
 from gsla4rec.common.errors import InputError
+from gsla4rec.evaluation.bootstrap import Bootstrap
 from gsla4rec.evaluation.evaluate import assess, cutoffs_with, data_of, load_subject
-from gsla4rec.evaluation.metrics import Bootstrap, gains
 from gsla4rec.evaluation.outcomes import MODEL
 from gsla4rec.evaluation.samples import fingerprint, require_samples
-from gsla4rec.model.queries import scored_samples
+from gsla4rec.ranking.order import gains
 from gsla4rec.tables.artifacts import Artifacts
+from gsla4rec.tables.held_out import count_scored
 from gsla4rec.training.run import Run
 
 
@@ -66,7 +67,7 @@ def _require_same_samples(folders: dict[str, Artifacts], split: str) -> None:
             require_samples(folder, split)
             digests[folder.root] = fingerprint(folder, split)
         if digests[folder.root] != digests[first.root]:
-            counts = (f"{sum(scored_samples(one, split)):,}" for one in (first, folder))
+            counts = (f"{count_scored(one, split):,}" for one in (first, folder))
             raise InputError(
                 f"{first_name} and {name} have different {split} samples ({' and '.join(counts)}), "
                 "so they cannot be paired. Prepare both from one log, with the same clean.*, "

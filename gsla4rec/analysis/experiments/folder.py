@@ -21,7 +21,8 @@ from gsla4rec.storage.files import atomic, make_folder, write_json
 from gsla4rec.storage.outputs import SWEEP_MARKER
 from gsla4rec.storage.urls import local_only
 from gsla4rec.tables.artifacts import MANIFEST, Artifacts
-from gsla4rec.training.run import SAMPLE_SECTIONS, Run
+from gsla4rec.tables.identity import SAMPLE_SECTIONS
+from gsla4rec.training.run import Run
 
 _SUBFOLDERS = ("store", "data", "runs", "results")
 

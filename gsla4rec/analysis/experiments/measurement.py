@@ -12,10 +12,11 @@ import pyarrow.parquet as pq
 
 from gsla4rec.evaluation.evaluate import CUTOFFS, assess
 from gsla4rec.evaluation.outcomes import MODEL
-from gsla4rec.model.device import borrowed_torch, choose_device
-from gsla4rec.model.queries import held_out
+from gsla4rec.model.batch import Queries
+from gsla4rec.model.device import choose_device, torch_threads
 from gsla4rec.storage.files import atomic
 from gsla4rec.tables.artifacts import Artifacts
+from gsla4rec.tables.held_out import read_scored
 from gsla4rec.training.run import Run
 
 TIMED_SAMPLES = 4096
@@ -46,13 +47,12 @@ def measure(run: Run, data: Artifacts, path: Path, device: str, threads: int | N
 
 def time_inference(run: Run, data: Artifacts, device: str, threads: int | None) -> dict[str, float]:
     """Milliseconds of wall time and of CPU time to rank the catalogue for one prepared sample."""
-    groups = [group.queries for group in held_out(data, "test", TIMED_SAMPLES)]
-    with borrowed_torch(threads):
+    hops = run.settings.neighbors.hops
+    groups = [Queries.from_arrow(*rows, hops) for rows in read_scored(data, "test", TIMED_SAMPLES)]
+    with torch_threads(threads):
         ranker = run.ranker(choose_device(device))
         ranker.rank(groups[0], CUTOFFS[-1])  # to warm up
         wall, cpu = time.perf_counter(), time.process_time()
-        samples = sum(
-            len(ranker.rank(queries, CUTOFFS[-1]).model.items.cpu()) for queries in groups
-        )
+        samples = sum(len(ranker.rank(queries, CUTOFFS[-1]).model.items) for queries in groups)
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     return {"inference_ms": 1000 * wall / samples, "inference_cpu_ms": 1000 * cpu / samples}

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from gsla4rec.analysis.experiments.trials import Trial
+from gsla4rec.evaluation.bootstrap import Bootstrap
 from gsla4rec.evaluation.evaluate import CUTOFFS
-from gsla4rec.evaluation.metrics import Bootstrap, gains
 from gsla4rec.evaluation.samples import fingerprint
+from gsla4rec.ranking.order import gains
 
 
 def tabulate(trials: Sequence[Trial], select: str) -> dict[str, Any]:

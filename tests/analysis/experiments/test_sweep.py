@@ -39,9 +39,9 @@ def sweep(swept, shop_log, tmp_path):
 @pytest.fixture
 def fitted(monkeypatch):
     """The settings of each model that is really trained."""
-    calls, fit = [], Trainer.run_epochs
+    calls, fit = [], Trainer.fit
     monkeypatch.setattr(
-        Trainer, "run_epochs", lambda self: calls.append(self.settings) or fit(self)
+        Trainer, "fit", lambda self, progress: calls.append(self.settings) or fit(self, progress)
     )
     return calls
 

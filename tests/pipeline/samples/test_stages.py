@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 from gsla4rec import evaluate, prepare
-from gsla4rec.model.queries import held_out
 from gsla4rec.pipeline.ingest.demo import synthetic_clicks
+from gsla4rec.tables.held_out import read_scored
 
 WHOLE = {"clean.min_item_clicks": 1, "split.test": 0, "split.valid": 0}
 
@@ -103,16 +103,14 @@ def test_an_index_of_pairs_built_in_pieces_gives_the_same_tables(
 
 def test_past_a_limit_evenly_spread_samples_get_the_evidence_they_always_had(tmp_path):
     log, settings = synthetic_clicks(3000, 200), {"split.test": 0.5, "evidence.candidates": 4}
-    whole = list(held_out(prepare(log, out=tmp_path, settings=settings), "test"))
+    whole = list(read_scored(prepare(log, out=tmp_path, settings=settings), "test"))
 
     data = prepare(log, out=tmp_path, settings=settings | {"scored.test": 2000})
 
-    kept = list(held_out(data, "test"))
+    kept = list(read_scored(data, "test"))
     assert len(whole) == 5
-    for ours, theirs in zip(kept, whole[1::2], strict=True):
-        assert ours.session_ids.equal(theirs.session_ids) and ours.targets.equal(theirs.targets)
-        assert ours.queries.samples.equal(theirs.queries.samples)
-        assert ours.queries.signals.equal(theirs.queries.signals)
+    assert [rows.to_pydict() for _, rows in kept] == [rows.to_pydict() for _, rows in whole[1::2]]
+    assert [shard for shard, _ in kept] == [shard for shard, _ in whole[1::2]]
     guess = data.sql("""
         SELECT session, 1 AS length, item, 1 AS rank FROM sessions, items
         WHERE split = 'test' AND item_id = 1""")

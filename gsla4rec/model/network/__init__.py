@@ -1,1 +1,0 @@
-"""The network: from a packed batch to session vectors."""

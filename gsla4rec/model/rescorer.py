@@ -1,0 +1,55 @@
+"""An ensemble of small networks that re-orders each sample's shortlist."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from gsla4rec.model.device import autocast_once
+from gsla4rec.model.linear import Linear
+
+MEMBERS = 3
+WIDTH = 64
+
+
+class Member(nn.Module):
+    """With x a candidate's standardised features and h = relu(W x):
+
+    c     = Σ softmax(a · h + v · x) h      over the shortlist, which c summarises
+    score = w · relu(U h + V c) + v · x
+    """
+
+    def __init__(self, n_features: int) -> None:
+        super().__init__()
+        self.encode = Linear(n_features, WIDTH)
+        self.direct = nn.Linear(n_features, 1, bias=False)
+        self.attention = nn.Linear(WIDTH, 1, bias=False)
+        self.hidden = Linear(WIDTH, WIDTH)
+        self.context = nn.Linear(WIDTH, WIDTH, bias=False)
+        self.output = nn.Linear(WIDTH, 1, bias=False)
+
+    def forward(self, x: Tensor, is_padding: Tensor) -> Tensor:
+        """x [B, C, F] and is_padding [B, C] to log-probabilities [B, C]."""
+        h = self.encode(x).relu_()
+        direct = self.direct(x)[..., 0].float().masked_fill(is_padding, -torch.inf)
+        summary = (self.attention(h)[..., 0] + direct).softmax(1)[:, None] @ h
+        hidden = (self.hidden(h) + self.context(summary)).relu_()
+        return (self.output(hidden)[..., 0] + direct).log_softmax(1)
+
+
+class Rescorer(nn.Module):
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, features: Sequence[str]) -> None:
+        super().__init__()
+        self.features = list(features)
+        self.register_buffer("mean", torch.zeros(len(features)))
+        self.register_buffer("std", torch.ones(len(features)))
+        self.members = nn.ModuleList(Member(len(features)) for _ in range(MEMBERS))
+
+    def forward(self, features: Tensor, is_padding: Tensor) -> Tensor:
+        """Features [B, C, F] to each member's log-probabilities, [MEMBERS, B, C]."""
+        # The clamp keeps a feature that hardly varied in fitting from taking over later.
+        x = autocast_once(features.float().sub(self.mean).div_(self.std).clamp_(-10, 10))
+        return torch.stack([member(x, is_padding) for member in self.members])

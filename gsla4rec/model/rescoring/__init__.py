@@ -1,1 +1,0 @@
-"""The second stage: shortlists, their features, and the re-scorer."""

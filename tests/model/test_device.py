@@ -1,0 +1,27 @@
+import contextlib
+
+import torch
+
+from gsla4rec.common.threads import prefetch
+from gsla4rec.model.device import to_device
+from tests.helpers import batch_of
+
+
+def test_a_prefetch_thread_pins_memory_through_the_ranks_own_gpu(monkeypatch):
+    """CUDA is mocked: this shows which device is current, and no copy is made."""
+    current, pinned_on, gpu = [], [], torch.device("cuda", 3)
+
+    @contextlib.contextmanager
+    def select(device):
+        current.append(device)
+        yield
+        current.pop()
+
+    monkeypatch.setattr(torch.cuda, "device", select)
+    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda x: pinned_on.append(current[-1:]) or x)
+    monkeypatch.setattr(torch.Tensor, "to", lambda x, device, non_blocking: device)
+
+    (moved,) = prefetch(to_device(batch, gpu) for batch in [batch_of([[1, 2]])])
+
+    assert (moved.nodes, moved.longest) == (gpu, 2)
+    assert pinned_on == [[gpu]] * (len(moved) - 1)
