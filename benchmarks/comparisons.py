@@ -13,7 +13,7 @@ from gsla4rec.pipeline.ingest.sources import resolve_sources
 from gsla4rec.settings import Settings
 
 K = 20
-SEARCH_TARGETS = {"diginetica": "5×", "tmall": "5×", "nowplaying": "5×", "globo": "10×"}
+SEARCHED = ("diginetica", "tmall", "nowplaying", "globo")
 SESSION_MODELS = ("GRU4Rec", "NARM", "STAMP")
 RECBOLE_DIM = 64  # its default, and smaller than ours
 
@@ -32,8 +32,8 @@ def clean(bench: Bench) -> Iterator[Row]:
         rules=ours.answer["rules"],
     )
     require_same_work(ours.answer["work"], peer.answer["work"], tolerance=0.001)
-    step, target = "Globo: read, clean, split, encode", "2×, less memory"
-    yield Row(step, "RePlay on Polars", Side.of(ours), Side.of(peer), target)
+    step = "Globo: read, clean, split, encode"
+    yield Row(step, "RePlay on Polars", Side.of(ours), Side.of(peer))
 
 
 def prepare(bench: Bench) -> Iterator[Row]:
@@ -44,8 +44,8 @@ def prepare(bench: Bench) -> Iterator[Row]:
     samples = [split["samples"] for split in bench.manifest("globo")["splits"].values()]
     peer = bench.recbole("build", "globo", shares=samples)
     require_same_work(ours.answer["work"], peer.answer["work"])
-    step, target = "Globo: all of `prepare`", "5×, a third of the memory"
-    yield Row(step, "RecBole's dataset build", Side.of(ours), Side.of(peer), target)
+    step = "Globo: all of `prepare`"
+    yield Row(step, "RecBole's dataset build", Side.of(ours), Side.of(peer))
 
 
 def search(bench: Bench) -> Iterator[Row]:
@@ -55,7 +55,7 @@ def search(bench: Bench) -> Iterator[Row]:
     sessions before its block. With no threshold, both must find as many neighbours there.
     """
     cases = [*product((20, 100), (0.0, 0.5), ["jaccard"]), (20, 0.0, "overlap")]
-    for dataset, target in SEARCH_TARGETS.items():
+    for dataset in SEARCHED:
         file, data = bench.runner.scratch / f"{dataset}.npz", bench.prepared(dataset)
         bench.once("exports:search_arrays", data=data, file=file, n_blocks=32, block_size=4096)
         ours = bench.ours("searching:search", file=file, cases=cases)
@@ -76,7 +76,6 @@ def search(bench: Bench) -> Iterator[Row]:
                 "`sparse_dot_topn`",
                 Side(mine["seconds"], ours.peak_bytes),
                 Side(theirs["seconds"], peer.peak_bytes),
-                target,
                 markdown.rate,
             )
 
@@ -92,7 +91,7 @@ def train_paper(bench: Bench) -> Iterator[Row]:
         peer = _recbole_training(bench, dataset, "SRGNN", dim, batch_size)
         require_same_work(ours.answer["work"], peer.answer["work"])
         step = f"{dataset.title()}: samples trained, paper preset ({ours.answer['precision']})"
-        yield Row(step, "RecBole SR-GNN", Side.of(ours), Side.of(peer), "5×", markdown.rate)
+        yield Row(step, "RecBole SR-GNN", Side.of(ours), Side.of(peer), markdown.rate)
 
 
 def train_default(bench: Bench) -> Iterator[Row]:
@@ -102,14 +101,14 @@ def train_default(bench: Bench) -> Iterator[Row]:
     """
     ours = _default_training(bench)
     batch_size = ours.answer["work"]["batch size"]
-    rivals = {
+    timed = {
         model: _recbole_training(bench, "globo", model, RECBOLE_DIM, batch_size)
         for model in SESSION_MODELS
     }
-    model, peer = min(rivals.items(), key=lambda rival: rival[1].answer["seconds"])
+    model, peer = min(timed.items(), key=lambda entry: entry[1].answer["seconds"])
     require_same_work(ours.answer["work"], peer.answer["work"])
     step = f"Globo: samples trained, default ({ours.answer['precision']})"
-    yield Row(step, f"RecBole {model}", Side.of(ours), Side.of(peer), "20×", markdown.rate)
+    yield Row(step, f"RecBole {model}", Side.of(ours), Side.of(peer), markdown.rate)
 
 
 def whole_job(bench: Bench) -> Iterator[Row]:
@@ -125,7 +124,6 @@ def whole_job(bench: Bench) -> Iterator[Row]:
         "One epoch of RecBole SR-GNN",
         Side(bench.whole_job.seconds, bench.whole_job.peak_bytes),
         replace(Side.of(peer), seconds=seconds),
-        "2×",
     )
 
 
@@ -145,7 +143,7 @@ def evaluate(bench: Bench) -> Iterator[Row]:
     beside = "RecBole SR-GNN, full ranking"
     for command, ours in {"evaluate": ranked, "recommend --sessions": served}.items():
         step = f"Diginetica: samples ranked by `{command}`"
-        yield Row(step, beside, Side.of(ours), Side.of(peer), "2×", markdown.rate)
+        yield Row(step, beside, Side.of(ours), Side.of(peer), markdown.rate)
 
 
 def recommend(bench: Bench) -> Iterator[Row]:
@@ -154,7 +152,7 @@ def recommend(bench: Bench) -> Iterator[Row]:
     peer = bench.once("peers.bare_product:recommend", **ours.answer["catalogue"], k=K, calls=500)
     require_same_work(ours.answer["work"], peer.answer["work"])
     step = "Diginetica: one warm `recommend` call, p90"
-    yield Row(step, "A bare product and top-k", Side.of(ours), Side.of(peer), "0.33×")
+    yield Row(step, "A bare product and top-k", Side.of(ours), Side.of(peer))
 
 
 def stream(bench: Bench) -> Iterator[Row]:
@@ -163,8 +161,8 @@ def stream(bench: Bench) -> Iterator[Row]:
     batch_size = trainer.answer["work"]["batch size"]
     ours = bench.once("ours.training:stream", data=bench.prepared("globo"), batch_size=batch_size)
     require_same_work(ours.answer["work"], bench.manifest("globo")["splits"]["train"])
-    step, target = "Globo: samples streamed", "1,000,000/s, or 50×"
-    yield Row(step, "Our default trainer", Side.of(ours), Side.of(trainer), target, markdown.rate)
+    step = "Globo: samples streamed"
+    yield Row(step, "Our default trainer", Side.of(ours), Side.of(trainer), markdown.rate)
 
 
 def _default_training(bench: Bench) -> Finished:

@@ -35,11 +35,14 @@ class Finished:
 class Runner:
     scratch: Path
     threads: int
+    source: Path = ROOT  # the checkout whose package runs
 
     def python(self, *words: object, interpreter: Path | str = sys.executable) -> Finished:
         """Run a Python command line. Its output is shown only if it fails."""
         command = [str(word) for word in (interpreter, *words)]
-        variables = dict.fromkeys(THREAD_VARIABLES, str(self.threads)) | {"PYTHONPATH": str(ROOT)}
+        variables = dict.fromkeys(THREAD_VARIABLES, str(self.threads)) | {
+            "PYTHONPATH": str(self.source)
+        }
         with tempfile.TemporaryFile("w+") as output:
             started = time.perf_counter()
             process = subprocess.Popen(

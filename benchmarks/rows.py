@@ -9,7 +9,7 @@ from typing import Any, Self
 from benchmarks import markdown
 from benchmarks.processes import Finished
 
-HEADER = ("Step", "Beside", "Ours", "Peer", "Speed-up", "Target", "Our memory", "Peer's memory")
+HEADER = ("Step", "Beside", "Ours", "Peer", "Speed-up", "Our memory", "Peer's memory")
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,6 @@ class Row:
     beside: str
     ours: Side
     peer: Side
-    target: str
     show: Callable[[float], str] = markdown.duration
 
     def cells(self) -> list[str]:
@@ -38,7 +37,6 @@ class Row:
             self.beside,
             *(self.show(side.seconds) for side in sides),
             markdown.ratio(self.peer.seconds / self.ours.seconds),
-            self.target,
             *(markdown.memory(side.peak_bytes) for side in sides),
         ]
 

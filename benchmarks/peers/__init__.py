@@ -2,12 +2,12 @@
 
 import subprocess
 import sys
-import venv
 from pathlib import Path
 
 from benchmarks.processes import ROOT
 
 ENVIRONMENTS = ROOT / "out" / "peers"
+PYTHON = "python3.11"  # the peers have no builds for ours
 TORCH = "torch==2.13.0"  # the same for both, and left open it can fetch gigabytes of CUDA
 REQUIREMENTS = {
     "recbole": ["recbole==1.2.1", TORCH, "numpy<2", "pandas<3", "setuptools<80", "kmeans-pytorch"],
@@ -19,11 +19,11 @@ REQUIREMENTS = {
 def interpreter(peer: str) -> Path:
     """The Python of a peer's own environment, which is installed on first use."""
     folder, wanted = ENVIRONMENTS / peer, "\n".join(REQUIREMENTS[peer])
-    python, receipt = folder / "bin" / "python", folder / "installed.txt"
-    if not receipt.exists() or receipt.read_text() != wanted:
+    python, marker = folder / "bin" / "python", folder / "installed.txt"
+    if not marker.exists() or marker.read_text() != wanted:
         print(f"Installing {peer} in {folder}.", file=sys.stderr)
-        venv.create(folder, with_pip=True, symlinks=True)
+        subprocess.run([PYTHON, "-m", "venv", str(folder)], check=True)
         install = [str(python), "-m", "pip", "install", "--quiet", *REQUIREMENTS[peer]]
         subprocess.run(install, stdout=sys.stderr, check=True)
-        receipt.write_text(wanted)
+        marker.write_text(wanted)
     return python

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,14 +18,14 @@ from gsla4rec.pipeline.ingest.sources import Dataset, resolve_sources
 from gsla4rec.pipeline.runner.store import open_store
 from gsla4rec.ranking.order import Ranking
 from gsla4rec.serving.live import LiveModel, Request, Sessions
-from gsla4rec.serving.tally import Tally
 from gsla4rec.serving.vocabulary import Vocabulary
 from gsla4rec.settings import Overrides, Settings, flatten, source_overrides
-from gsla4rec.settings.resources import Resources
+from gsla4rec.settings.resources import TASK_MEMORY, Resources
 from gsla4rec.settings.source import Source
 from gsla4rec.storage.files import atomic
 from gsla4rec.storage.outputs import RECOMMENDATIONS, claim_parquet
 from gsla4rec.storage.scratch import job_scratch
+from gsla4rec.tables.database import connect, query
 from gsla4rec.tables.ragged import Ragged, offsets_of
 from gsla4rec.tables.signals import GROUP_SAMPLES
 from gsla4rec.training.run import Run
@@ -59,7 +60,7 @@ def recommend_sessions(
     given = flatten(settings or {}) | source_overrides(source_keys)
     source = _source(model.run, dataset, given)
     vocabulary, popular = model.vocabulary, model.popular(request)
-    n_sessions = n_popular = 0
+    n_sessions, n_popular, commonest = 0, 0, query("serving/commonest.sql")
 
     def serve(group: pa.RecordBatch) -> tuple[list[pa.Table], int]:
         sessions, is_known = _known(group)
@@ -76,31 +77,43 @@ def recommend_sessions(
         torch_threads(threads),
         atomic(out) as temporary,
         pq.ParquetWriter(temporary, schema, compression="zstd") as writer,
+        connect(replace(store.resources, threads=1, memory_limit=TASK_MEMORY)) as database,
     ):
-        events = read_events(store, source, dataset.frames)
-        unknown, split_sessions = (
-            Tally(folder / name, store.resources) for name in ("unknown", "sessions")
-        )
-        pending: list[pa.Table] = []
+        # Ids are counted in a table that spills, so that memory does not grow with the log.
+        database.execute("CREATE TABLE noted (kind VARCHAR, id VARCHAR)")
+
+        def note(kind: str, ids: pa.Array) -> None:
+            rows = pa.table({"kind": pa.repeat(kind, len(ids)), "id": ids})
+            database.from_arrow(rows).insert_into("noted")
+
+        events, pending = read_events(store, source, dataset.frames), list[pa.Table]()
         for batch in ordered_sessions(events):
-            for tables, n_cold in parallel_map(serve, _groups(_encode(batch, vocabulary, unknown))):
+            encoded, unknown = _encode(batch, vocabulary)
+            note("item", unknown)
+            if len(set(events.splits)) > 1:  # each split may number its sessions from 1
+                note("session", batch["session"])
+            for tables, n_cold in parallel_map(serve, _groups(encoded)):
                 pending += filter(len, tables)
                 if sum(map(len, pending)) >= ROW_GROUP_ROWS:
                     writer.write_table(pa.concat_tables(pending))
                     pending.clear()
                 n_popular += n_cold
             n_sessions += len(batch)
-            if len(set(events.splits)) > 1:
-                split_sessions.add(batch["session"])
         if pending:
             writer.write_table(pa.concat_tables(pending))
-        _require_distinct(split_sessions)
-        skipped = unknown.commonest(NAMED)
+        skipped, sessions = (
+            database.execute(commonest, {"kind": kind, "count": NAMED}).fetchall()
+            for kind in ("item", "session")
+        )
+        if sessions and sessions[0][1] > 1:
+            raise InputError(
+                f"The session id {sessions[0][0]!r} is in more than one split. "
+                "Give the files of one split."
+            )
 
     if skipped:
-        examples = ", ".join(repr(item.text) for item in skipped)
-        count = f"{skipped[0].distinct_texts:,}"
-        log.warning("Skipped %s unknown items, most often %s.", count, examples)
+        examples = ", ".join(repr(item) for item, _, _ in skipped)
+        log.warning("Skipped %s unknown items, most often %s.", f"{skipped[0][2]:,}", examples)
     if n_popular:
         log.warning("%s sessions have no known item, and get the popular items.", f"{n_popular:,}")
     return n_sessions
@@ -115,23 +128,12 @@ def _source(run: Run, dataset: Dataset, given: dict[str, Any]) -> Source:
     return source
 
 
-def _require_distinct(sessions: Tally) -> None:
-    """Files already split may each number their sessions from 1."""
-    for session in sessions.commonest(1):
-        if session.times > 1:
-            raise InputError(
-                f"The session id {session.text!r} is in more than one split. "
-                "Give the files of one split."
-            )
-
-
-def _encode(batch: pa.RecordBatch, vocabulary: Vocabulary, unknown: Tally) -> pa.RecordBatch:
-    """Raw items to item ids, with 0 for an unknown one."""
+def _encode(batch: pa.RecordBatch, vocabulary: Vocabulary) -> tuple[pa.RecordBatch, pa.Array]:
+    """The sessions with item ids, 0 for an unknown item, and the raw ids of those."""
     raw = batch["items"].flatten()
-    ids = vocabulary.encode(raw)
-    unknown.add(raw.filter(ids == 0))
-    offsets = offsets_of(batch["items"].value_lengths().to_numpy())
-    return batch.drop_columns("items").append_column("items", Ragged(offsets, ids).to_arrow())
+    ids = Ragged(offsets_of(batch["items"].value_lengths().to_numpy()), vocabulary.encode(raw))
+    encoded = batch.drop_columns("items").append_column("items", ids.to_arrow())
+    return encoded, raw.filter(ids.values == 0)
 
 
 def _groups(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:

@@ -56,7 +56,8 @@ class Trainer:
         torch.manual_seed(self.train.seed)
         self.n_items, self.hops = data.parts("items")[0].rows, settings.neighbors.hops
         self.network = Network(settings.model, self.n_items, self.hops).to(device)
-        self.network.items.sparse = world.size == 1 or device.type == "cpu"  # NCCL has no such sum
+        can_be_sparse = world.size == 1 or device.type == "cpu"  # NCCL adds no sparse tensors
+        self.network.items.sparse = can_be_sparse and self.train.softmax == "sampled"
         self.optimizers = build_optimizers(self.network, self.train)
         self.best: Tensors = {}  # rank 0's copy of the best epoch's weights
         keep_freed_memory()

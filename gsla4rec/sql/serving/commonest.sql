@@ -1,6 +1,7 @@
--- One row per text, for the $count commonest. `distinct_texts` counts them all.
-SELECT text, count(*) AS times, count(*) OVER () AS distinct_texts
-FROM read_parquet($files, hive_partitioning = false)
-GROUP BY text
-ORDER BY times DESC, text
+-- One row per raw id of one $kind, for the $count commonest. `distinct_ids` counts them all.
+SELECT id, count(*) AS times, count(*) OVER () AS distinct_ids
+FROM noted
+WHERE kind = $kind
+GROUP BY id
+ORDER BY times DESC, id
 LIMIT $count
