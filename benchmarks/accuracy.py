@@ -58,8 +58,8 @@ def cells(reports: list[dict[str, Any]]) -> list[str]:
     first = reports[0]
     best = {measure: first["against_best_baseline"][measure]["baseline"] for measure in MEASURES}
     return [
-        spread(reports),
-        *(spread([r["baselines"].get(name, r) for r in reports]) for name in PARTS.values()),
+        mean_and_sd(reports),
+        *(mean_and_sd([r["baselines"].get(name, r) for r in reports]) for name in PARTS.values()),
         " / ".join(
             f"{first['baselines'][name]['metrics'][measure]:.2f} ({name})"
             for measure, name in best.items()
@@ -68,7 +68,7 @@ def cells(reports: list[dict[str, Any]]) -> list[str]:
     ]
 
 
-def spread(results: list[dict[str, Any]]) -> str:
+def mean_and_sd(results: list[dict[str, Any]]) -> str:
     """Each measure's mean, and its standard deviation where the seeds differ."""
 
     def one(values: list[float]) -> str:

@@ -40,9 +40,11 @@ def compare(data: str, device: str, settings: dict[str, Any]) -> bool:
     with tempfile.TemporaryDirectory() as folder:
         tried = gsla4rec.train(data, Path(folder) / "tried", settings=settings, device=device)
         if device == "cuda":
-            peak, held = torch.cuda.max_memory_allocated(), torch.cuda.max_memory_reserved()
+            peak, reserved = torch.cuda.max_memory_allocated(), torch.cuda.max_memory_reserved()
             print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}.")
-            print(f"Peak GPU memory: {markdown.memory(peak)} of {markdown.memory(held)} reserved.")
+            print(
+                f"Peak GPU memory: {markdown.memory(peak)} of {markdown.memory(reserved)} reserved."
+            )
         _print_epochs(tried)
         on_cpu = gsla4rec.train(data, Path(folder) / "on-cpu", settings=settings, device="cpu")
         _print_epochs(on_cpu)
@@ -52,12 +54,12 @@ def compare(data: str, device: str, settings: dict[str, Any]) -> bool:
             f"Trained and run on {device}": (_accuracy(tried, device), SAME_RECIPE),
         }
 
-    rows, verdicts = [["Trained and run on the CPU", *_cells(expected), ""]], []
+    rows, agreements = [["Trained and run on the CPU", *_cells(expected), ""]], []
     for name, (found, tolerance) in checks.items():
-        verdicts.append(all(abs(found[key] - expected[key]) <= tolerance for key in METRICS))
-        rows.append([name, *_cells(found), f"{'yes' if verdicts[-1] else 'NO'} (±{tolerance})"])
+        agreements.append(all(abs(found[key] - expected[key]) <= tolerance for key in METRICS))
+        rows.append([name, *_cells(found), f"{'yes' if agreements[-1] else 'NO'} (±{tolerance})"])
     print(f"\n{markdown.table(['Model', *METRICS, 'Agrees'], rows)}")
-    return all(verdicts)
+    return all(agreements)
 
 
 def _print_epochs(run: gsla4rec.Run) -> None:

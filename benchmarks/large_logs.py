@@ -95,8 +95,8 @@ def _browse(lengths: np.ndarray, n_items: int, random: np.random.Generator) -> n
         return (10 * (1 + n_items / 10) ** draws - 10).astype(np.int64).clip(max=n_items - 1)
 
     def in_topic_of(items: np.ndarray, draws: np.ndarray) -> np.ndarray:
-        places = (TOPIC_ITEMS + 1.0) ** draws - 1
-        return (items % n_topics + places.astype(np.int64) * n_topics) % n_items
+        ranks = (TOPIC_ITEMS + 1.0) ** draws - 1
+        return (items % n_topics + ranks.astype(np.int64) * n_topics) % n_items
 
     firsts = np.cumsum(lengths) - lengths
     items = np.empty(lengths.sum(), np.int64)

@@ -159,8 +159,8 @@ def _neighbors(
         starts = np.searchsorted(columns[0], owns[0])
         columns = [np.insert(c, starts, first) for c, first in zip(columns, owns, strict=True)]
     rows, neighbors, jaccard = columns
-    places = np.arange(len(rows)) - np.searchsorted(rows, rows)
-    kept = (places < settings.top) & (jaccard >= settings.threshold)
+    ranks = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    kept = (ranks < settings.top) & (jaccard >= settings.threshold)
     return Ragged(offsets_of(np.bincount(rows[kept], minlength=len(ids))), neighbors[kept])
 
 

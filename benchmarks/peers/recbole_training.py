@@ -46,8 +46,8 @@ def _write_predictions(network: Any, test: Any, folder: Path, out: Path) -> None
         writer = csv.writer(file)
         writer.writerow(["session", "length", "item", "score"])
         for batch, *_ in test:
-            scores, places = network.full_sort_predict(batch)[:, 1:].topk(LISTED)  # 0 is padding
-            columns = (batch["session_id"], batch["length"].long(), places + 1, scores)
+            scores, indices = network.full_sort_predict(batch)[:, 1:].topk(LISTED)  # 0 is padding
+            columns = (batch["session_id"], batch["length"].long(), indices + 1, scores)
             for session, length, *best in zip(*(c.tolist() for c in columns), strict=True):
                 writer.writerows(
                     (sessions[session], length, items[item], score)

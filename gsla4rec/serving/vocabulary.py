@@ -25,9 +25,9 @@ class Vocabulary:
     def encode(self, names: pa.Array) -> np.ndarray:
         """Item ids, with 0 for an unknown one."""
         given = names.dictionary_encode()
-        places = pc.index_in(self.column.cast(names.type), given.dictionary)
+        indices = pc.index_in(self.column.cast(names.type), given.dictionary)
         ids = np.zeros(len(given.dictionary), np.int32)
-        ids[places.drop_null().to_numpy()] = np.flatnonzero(places.is_valid()) + 1
+        ids[indices.drop_null().to_numpy()] = np.flatnonzero(indices.is_valid()) + 1
         return ids[given.indices.to_numpy()]
 
     def encode_texts(self, names: Sequence[str]) -> np.ndarray:

@@ -77,7 +77,7 @@ class Trainer:
                 progress.loss += loss * (step - progress.step)
                 progress.step, progress.seconds = step, time.perf_counter() - started
                 self._plot((epoch - 1) * loader.n_steps + step, {"step/loss": loss})
-                if time.perf_counter() - saved > CHECKPOINT_SECONDS:
+                if step < loader.n_steps and time.perf_counter() - saved > CHECKPOINT_SECONDS:
                     self._save(progress)
                     saved = time.perf_counter()
             self._finish_epoch(progress, loader.n_samples)

@@ -19,7 +19,7 @@ def data(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("order", "place"),
+    ("order", "rank"),
     [
         ({"rank": [3, 1, 2]}, 1),
         ({"score": [0.9, 0.5, 0.1]}, 2),
@@ -31,12 +31,12 @@ def data(tmp_path_factory):
         ({"rank": [1, 1, 2], "score": [4, 5, 3]}, 2),
     ],
 )
-def test_no_tie_or_gap_favours_the_tool(data, order, place):
+def test_no_tie_or_gap_favours_the_tool(data, order, rank):
     rows = pl.DataFrame({"session": "01", "length": 1, "item": ["7", "007", "unknown"]} | order)
 
     report = gsla4rec.evaluate(rows, data=data)
 
-    assert report["metrics"]["MRR@20"] == pytest.approx(100 / place / 2)
+    assert report["metrics"]["MRR@20"] == pytest.approx(100 / rank / 2)
 
 
 def test_what_is_missing_or_stray_is_stated(cli, data, tmp_path):

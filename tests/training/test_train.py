@@ -65,7 +65,7 @@ def test_a_resumed_run_equals_an_unbroken_one(
     assert weights(resumed) == weights(unbroken)
 
 
-@pytest.mark.parametrize("stop_at", [(0, 2), (0, 4), (1, 1)])
+@pytest.mark.parametrize("stop_at", [(0, 2), (0, 3), (1, 1)])
 def test_a_long_epoch_resumes_from_a_timed_checkpoint(
     shop_artifacts, tmp_path, monkeypatch, stop_at
 ):
@@ -73,14 +73,14 @@ def test_a_long_epoch_resumes_from_a_timed_checkpoint(
     unbroken = train(shop_artifacts, tmp_path / "unbroken", settings)
     monkeypatch.setattr(loop, "LOG_STEPS", 1)
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
-    saved = stop_at_checkpoint(monkeypatch, 5 * stop_at[0] + stop_at[1])
+    saved = stop_at_checkpoint(monkeypatch, 4 * stop_at[0] + stop_at[1])
 
     with pytest.raises(KeyboardInterrupt):
         train(shop_artifacts, tmp_path / "resumed", settings)
     assert saved[-1] == stop_at
     resumed = train(shop_artifacts, tmp_path / "resumed", settings)
 
-    assert len(saved) == len(set(saved)) == 15
+    assert len(saved) == len(set(saved)) == 12
     assert weights(resumed) == weights(unbroken)
     ours, theirs = (run.record["training"]["epochs"] for run in (resumed, unbroken))
     assert [e["loss"] for e in ours] == pytest.approx([e["loss"] for e in theirs])
