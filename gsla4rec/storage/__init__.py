@@ -14,13 +14,5 @@ offer `/`, `name`, `parent`, `exists`, `is_file`, `read_bytes`, `stat` and `unli
                 folder.remove(name for name in folder.names() if is_superseded(name))
     load(weights.verified_path())  # the file itself, or its copy in the user's cache
 
-folder      `Folder`: listing, adding, deleting and locking
-stored      `StoredFile`: a file and its checksum. Checks it, and reads it in place or from a copy
-files       single files: `atomic`, `write_json`, `checksum`, `local_copy`
-urls        `Url`, and `locate`
-outputs     the rule that `--out` replaces only an earlier output
-scratch     temporary folders, which the next job removes if this one is killed
-locks, cache, ranges, requests      what those are built on
-
 fsspec is imported only once a URL is used.
 """

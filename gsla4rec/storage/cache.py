@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gsla4rec.common.errors import InputError
-from gsla4rec.storage.files import checksum
-from gsla4rec.storage.scratch import explaining_full_disk, locked, temporary_name, temporary_pattern
+from gsla4rec.storage.files import checksum, copy_checked
+from gsla4rec.storage.scratch import locked, temporary, temporary_name, temporary_pattern
 from gsla4rec.storage.urls import Url
 
 IDLE_DAYS = 3
@@ -30,18 +30,12 @@ class Cache:
         if not expected.isalnum():  # it names a folder here, and comes from the store
             return None
         path = self.home / expected / url.name.encode()[-255:].decode(errors="ignore")
-        draft = path.with_name(".draft")
         path.parent.mkdir(exist_ok=True)
         os.utime(path.parent)
-        with locked(path.parent), explaining_full_disk(self.home), suppress(FileNotFoundError):
+        with locked(path.parent), temporary(path.with_name(".draft")) as draft:
             if path.exists() and not (recheck and checksum(path) != expected):
                 return path
-            try:
-                url.download(draft)
-                return draft.replace(path) if checksum(draft) == expected else None
-            finally:
-                draft.unlink(missing_ok=True)
-        return None
+            return draft.replace(path) if copy_checked(url, draft, expected) else None
 
     @contextmanager
     def keeping(self, checksums: Iterable[str]) -> Iterator[None]:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 
 from gsla4rec.common.errors import InputError
 from gsla4rec.storage.requests import map_requests
-from gsla4rec.storage.scratch import explaining_full_disk, job_scratch, temporary_name
+from gsla4rec.storage.scratch import job_scratch, temporary, temporary_name
 from gsla4rec.storage.urls import Location, Url, locate
 
 
@@ -21,15 +22,11 @@ def atomic(target: str | os.PathLike[str]) -> Iterator[Path]:
         with job_scratch() as folder:
             yield folder / location.name
             location.upload(folder / location.name)
-        return
-    temporary = temporary_name(location)
-    try:
-        with explaining_full_disk(location.parent):
-            yield temporary
-            sync(temporary)
-            temporary.replace(location)
-    finally:
-        temporary.unlink(missing_ok=True)
+    else:
+        with temporary(temporary_name(location)) as draft:
+            yield draft
+            sync(draft)
+            draft.replace(location)
 
 
 def sync(path: Path) -> None:
@@ -39,8 +36,8 @@ def sync(path: Path) -> None:
 
 
 def write_json(target: Location, document: Any) -> None:
-    with atomic(target) as temporary:
-        temporary.write_text(json.dumps(document, indent=2) + "\n", encoding="utf-8")
+    with atomic(target) as draft:
+        draft.write_text(json.dumps(document, indent=2) + "\n", encoding="utf-8")
 
 
 @contextmanager
@@ -57,6 +54,18 @@ def local_copy(location: Location, scratch: Path | None = None) -> Iterator[Path
 def checksum(location: Location, scratch: Path | None = None) -> str:
     with local_copy(location, scratch) as path, path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def copy_checked(source: Location, target: Path, expected: str) -> bool:
+    """Copy `source` to this machine, and return whether it exists and has the checksum."""
+    try:
+        if isinstance(source, Url):
+            source.download(target)
+        else:
+            shutil.copyfile(source, target)
+    except FileNotFoundError:
+        return False
+    return checksum(target) == expected
 
 
 def etag(location: Location) -> str | None:

@@ -1,21 +1,22 @@
-"""Leases, which stand in for locks at a URL: a store has no lock that dies with its process.
+"""Writers lock a folder and readers pin a file: with `flock` on a disk, and with leases at a URL.
 
 A lease is a small file that its owner keeps renewing, so a killed owner's soon lapses. A process
 takes its lease first and then looks for others, so of two that start together one sees the other.
 """
 
+import fcntl
 import os
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from typing import Self
+from pathlib import Path
 
 from gsla4rec.common.errors import InputError
 from gsla4rec.common.progress import log
 from gsla4rec.storage.requests import request
-from gsla4rec.storage.urls import Url
+from gsla4rec.storage.urls import Location, Url
 
 LEASES = ".leases"
 TERM = 300.0  # seconds. Renewals and differences between clocks must fit in it
@@ -23,20 +24,14 @@ POLL_SECONDS = 2.0
 SHARED, EXCLUSIVE = "job", "prune"  # the roles of writers. A reader's role is the file it pins
 
 
-class Lease:
+class Lease(AbstractContextManager["Lease"]):
     def __init__(self, folder: Url, role: str) -> None:
         self.folder, self.file = folder, folder / LEASES / f"{role}.{os.urandom(16).hex()}"
         self._released, self._writing = threading.Event(), threading.Lock()
         self._renew()
         threading.Thread(target=self._keep, daemon=True).start()
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_: object) -> None:
-        self.release()
-
-    def release(self) -> None:
         self._released.set()
         with self._writing, suppress(OSError, InputError):  # it lapses anyway
             request(self.file, lambda store, path: store.rm_file(path), patient=False)
@@ -85,25 +80,74 @@ class Lock:
 
 
 @contextmanager
-def shared_lease(folder: Url) -> Iterator[Lock]:
-    """Writers overlap, so that a rerun need not wait for a killed job's lease to lapse."""
-    with Lease(folder, SHARED) as lease:
-        if EXCLUSIVE in lease.others():
-            log.warning("%s is being pruned. Waiting for that to finish.", folder)
-            while EXCLUSIVE in lease.others():
-                time.sleep(POLL_SECONDS)
-        yield Lock(lease)
+def disk_lock(folder: Path, file: str) -> Iterator[None]:
+    """Lock the folder or, if one is named, its `file`, which also holds across NFS clients."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        handle = os.open(folder / file, os.O_RDWR | os.O_CREAT if file else 0, 0o666)
+    except (FileExistsError, NotADirectoryError, PermissionError) as error:
+        raise InputError(
+            f"Cannot write in {folder}: {error.strerror}. Name another folder with --out."
+        ) from None
+    try:
+        if not _try_lock(handle):
+            log.warning("Another job is working in %s. Waiting for it to finish.", folder)
+            fcntl.flock(handle, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(handle)
 
 
 @contextmanager
-def exclusive_lease(folder: Url) -> Iterator[Lock]:
-    """Other writers go first, so the lease is given up for as long as one is at work."""
-    is_waiting = False
-    while SHARED in (lease := Lease(folder, EXCLUSIVE)).others():
-        lease.release()
-        if not is_waiting:
-            log.warning("A job is working in %s, or was killed lately. Waiting for it.", folder)
-        is_waiting = True
-        time.sleep(POLL_SECONDS)
-    with lease:
-        yield Lock()
+def store_lock(folder: Url, file: str, exclusive: bool) -> Iterator[Lock]:
+    """Writers overlap unless `exclusive`, so that a rerun need not wait for a lease to lapse."""
+    if file:
+        (folder / file).write_bytes(b"")
+    while exclusive:  # other writers go first, so this lease is given up while it waits
+        with Lease(folder, EXCLUSIVE) as lease:
+            if SHARED not in lease.others():
+                yield Lock()
+                return
+        _wait(folder, SHARED, "A job is working in %s, or was killed lately. Waiting for it.")
+    with Lease(folder, SHARED) as lease:
+        _wait(folder, EXCLUSIVE, "%s is being pruned. Waiting for that to finish.")
+        yield Lock(lease)
+
+
+def pin(folder: Location, name: str) -> Callable[[], None]:
+    """Mark a file as being read, where that is allowed. The result takes the mark away."""
+    stack = ExitStack()
+    with suppress(FileNotFoundError, InputError):  # a reader need not be allowed to write
+        if isinstance(folder, Url):
+            stack.enter_context(Lease(folder, Path(name).stem))
+        else:
+            fcntl.flock(stack.enter_context((folder / name).open("rb")), fcntl.LOCK_SH)
+    return stack.close
+
+
+def pinned(folder: Location, names: Iterable[str]) -> set[str]:
+    """Those of the files that a living process has pinned."""
+    if isinstance(folder, Url):
+        roles = live_roles(folder)
+        return {name for name in names if Path(name).stem in roles}
+
+    def is_pinned(name: str) -> bool:
+        with (folder / name).open("r+b") as file:
+            return not _try_lock(file.fileno())
+
+    return set(filter(is_pinned, names))
+
+
+def _wait(folder: Url, role: str, warning: str) -> None:
+    """Return once no lease in `folder` has this role."""
+    if role in live_roles(folder):
+        log.warning(warning, folder)
+        while role in live_roles(folder):
+            time.sleep(POLL_SECONDS)
+
+
+def _try_lock(handle: int) -> bool:
+    with suppress(BlockingIOError):
+        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return True
+    return False

@@ -3,7 +3,6 @@
 from datetime import UTC, datetime
 from functools import cache
 from typing import Any
-from urllib.parse import quote, unquote
 
 from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
 
@@ -26,7 +25,7 @@ class RangeFile(AbstractBufferedFile):
 
 
 class InPlace(AbstractFileSystem):
-    """Any store's files under one protocol, for DuckDB. `address` gives a file's name here."""
+    """Any store's files for DuckDB, each named as stored://URL and never taken for a glob."""
 
     protocol = PROTOCOL
     cachable = False
@@ -36,20 +35,13 @@ class InPlace(AbstractFileSystem):
         self._size = cache(lambda url: request(url, lambda store, path: store.size(path)))
 
     def glob(self, path: str, *_: Any, **__: Any) -> list[str]:
-        return [self._strip_protocol(path)]
+        return [path]
 
     def info(self, path: str, **_: Any) -> dict[str, Any]:
-        return {"name": path, "size": self._size(self._url(path)), "type": "file"}
+        return {"name": path, "size": self._size(self._strip_protocol(path)), "type": "file"}
 
     def modified(self, path: str) -> datetime:
         return datetime.fromtimestamp(0, UTC)
 
     def _open(self, path: str, *_: Any, **__: Any) -> RangeFile:
-        return RangeFile(self, self._url(path), block_size=2**20, size=self.info(path)["size"])
-
-    def _url(self, address: str) -> str:
-        return unquote(self._strip_protocol(address))
-
-
-def address(url: str) -> str:
-    return f"{PROTOCOL}://{quote(url, safe='')}"
+        return RangeFile(self, path, block_size=2**20, size=self._size(path))

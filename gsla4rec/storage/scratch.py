@@ -29,29 +29,29 @@ def temporary_pattern(name: str) -> str:
 
 
 @contextmanager
-def explaining_full_disk(folder: Path) -> Iterator[None]:
-    """Say so if the block fails for want of space. Each engine has its own exception for that."""
+def temporary(path: Path) -> Iterator[Path]:
+    """Remove the file or folder at `path` once the block ends, and explain a full disk."""
     try:
-        yield
-    except Exception as error:
+        yield path
+    except Exception as error:  # each engine has its own exception for a full disk
         is_full = any(os.strerror(number) in str(error) for number in FULL_DISK)
         if not is_full or isinstance(error, FullDiskError | InputError):
             raise
         raise FullDiskError(
-            f"A disk is full, or a quota is used up, while writing in {folder}: {error}. Make "
-            "room, and run the same command again to resume."
+            f"A disk is full, or a quota is used up, while writing in {path.parent}: {error}. "
+            "Make room, and run the same command again to resume."
         ) from None
+    finally:
+        shutil.rmtree(path, ignore_errors=True)
+        with suppress(OSError):
+            path.unlink()
 
 
 @contextmanager
 def job_scratch(parent: Path | None = None) -> Iterator[Path]:
     """A private folder that goes when the block ends, or with the next job if this is killed."""
-    with joined_scratch(parent, temporary_name(Path(_NAME)).name) as folder:
-        try:
-            with explaining_full_disk(folder.parent):
-                yield folder
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
+    with joined_scratch(parent, temporary_name(Path(_NAME)).name) as folder, temporary(folder):
+        yield folder
 
 
 @contextmanager

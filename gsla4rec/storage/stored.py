@@ -106,12 +106,12 @@ def read_with_duckdb(
     """Parquet files of one folder as a relation that reads them in place."""
     names = [glob.escape(str(file.location)) for file in files]
     if isinstance(files[0].location, Url):
-        from gsla4rec.storage.ranges import PROTOCOL, InPlace, address
+        from gsla4rec.storage.ranges import PROTOCOL, InPlace
 
         if not connection.filesystem_is_registered(PROTOCOL):
             connection.register_filesystem(InPlace())
             connection.execute("SET enable_external_file_cache = true")
-        names = [address(str(file.location)) for file in files]
+        names = [f"{PROTOCOL}://{file.location}" for file in files]
     return connection.read_parquet(names, hive_partitioning=False)
 
 

@@ -31,21 +31,16 @@ class Url(str):
         return self.partition("://")[0]
 
     @property
-    def key(self) -> PurePosixPath:
-        """All that follows the scheme."""
-        return PurePosixPath(self.partition("://")[2])
-
-    @property
     def name(self) -> str:
-        return self.key.name
+        return self.rpartition("/")[2]
 
     @property
     def suffix(self) -> str:
-        return self.key.suffix
+        return PurePosixPath(self.name).suffix
 
     @property
     def parent(self) -> "Url":
-        return Url(self.rpartition("/")[0]) if len(self.key.parts) > 1 else self
+        return Url(self.rpartition("/")[0]) if self.count("/") > 2 else self
 
     def __truediv__(self, name: str) -> "Url":
         return Url(f"{self}/{name}")
@@ -54,7 +49,7 @@ class Url(str):
         return self
 
     def resolve(self) -> "Url":
-        return Url(f"{self.scheme}://{posixpath.normpath(self.key)}")
+        return Url(f"{self.scheme}://{posixpath.normpath(self.partition('://')[2])}")
 
     def exists(self) -> bool:
         return self._type() is not None

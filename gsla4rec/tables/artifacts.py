@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from gsla4rec.common.errors import InputError, suggest
 from gsla4rec.settings.resources import Resources
-from gsla4rec.storage.folder import Folder
+from gsla4rec.storage.locks import pin
 from gsla4rec.storage.stored import StoredFile, read_with_duckdb, scan_with_polars
 from gsla4rec.storage.urls import Location, locate
 from gsla4rec.tables.database import connect, user_query
@@ -93,8 +93,7 @@ class Artifacts:
         remedy = "Name a folder that `gsla4rec prepare --out` finished, or run that again."
         manifest = read_record(path, FORMAT, FORMAT_VERSION, remedy)
         artifacts = cls(path.parent, manifest)
-        unpin = Folder.at(path.parent / TABLES).pin(snapshot_name(manifest["snapshot"]))
-        weakref.finalize(artifacts, unpin)
+        weakref.finalize(artifacts, pin(path.parent / TABLES, snapshot_name(manifest["snapshot"])))
         return artifacts
 
     def __repr__(self) -> str:

@@ -6,6 +6,7 @@ import pytest
 
 from gsla4rec import InputError
 from gsla4rec.storage.folder import Folder
+from gsla4rec.storage.locks import pin, pinned
 from gsla4rec.storage.scratch import temporary_name
 
 
@@ -62,10 +63,10 @@ def test_a_glob_gives_files_and_the_contents_of_folders(folder, pattern, expecte
 
 def test_a_file_is_pinned_until_its_reader_is_done(folder):
     names = [add(folder, name).location.name for name in ("a.json", "b.json")]
-    unpin = folder.pin("a.json")
-    assert folder.pinned(names) == {"a.json"}
+    unpin = pin(folder.root, "a.json")
+    assert pinned(folder.root, names) == {"a.json"}
     unpin()
-    assert folder.pinned(names) == set()
+    assert pinned(folder.root, names) == set()
 
 
 def test_a_mirror_uploads_files_that_grow(folder):

@@ -19,7 +19,7 @@ from gsla4rec.common.errors import InputError
 from gsla4rec.pipeline.runner.markers import MARKER
 from gsla4rec.storage.files import make_folder, write_json
 from gsla4rec.storage.folder import Folder
-from gsla4rec.storage.locks import Lock
+from gsla4rec.storage.locks import Lock, pinned
 from gsla4rec.storage.scratch import temporary_pattern
 from gsla4rec.storage.urls import Location
 from gsla4rec.tables.artifacts import MANIFEST, TABLES, Artifacts, snapshot_name
@@ -77,7 +77,7 @@ def prune(root: str | os.PathLike[str]) -> Pruned:
         current = Artifacts.load(root)  # as it stands after any job that was running
         snapshots = set(tables.files(snapshot_name(_ANY_KEY)))
         newest = snapshots & {snapshot_name(current.manifest["snapshot"])}
-        spared = tables.pinned(snapshots) | newest
+        spared = pinned(tables.root, snapshots) | newest
         needed = {part.location.parent for part in current.all_parts}
         for snapshot in spared:
             needed |= {root / task for task in json.loads((tables.root / snapshot).read_bytes())}
