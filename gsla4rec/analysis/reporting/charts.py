@@ -1,18 +1,20 @@
-"""Line, bar and dot charts in one style. All text given here is shown as text."""
+"""Plotly Express charts of rows, in one style. All text in the rows is shown as text."""
 
 import html
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import cycle
 from typing import Any
 
+import plotly.express as px
 import plotly.graph_objects as go
+import polars as pl
 
 from gsla4rec.analysis.inspection.queries import Row
 
+type Kind = Callable[..., go.Figure]  # `px.line`, `px.bar` or `px.scatter`
+
 BLUE, ORANGE, GREEN, PURPLE = "#2f6fd0", "#e08a1e", "#1f9d84", "#8e5bc0"
 GREY, INK, RULE = "#98a2b3", "#344054", "#eaecf0"
-PALETTE = (BLUE, ORANGE, GREEN, PURPLE, "#d1495b", "#4cb3d9", "#8c6d3f", GREY)
 SPLIT_COLORS = {"train": BLUE, "valid": GREEN, "test": ORANGE, "dropped": "#cdd3dc"}
 
 _AXIS = {
@@ -27,106 +29,53 @@ _STYLE = go.layout.Template(
         "font": {"family": "Inter, system-ui, sans-serif", "size": 12, "color": INK},
         "margin": {"l": 8, "r": 12, "t": 8, "b": 8},
         "legend": {"orientation": "h", "x": 0, "y": 1, "yref": "container", "yanchor": "top"},
-        "hoverlabel": {"namelength": -1},
+        "colorway": [BLUE, ORANGE, GREEN, PURPLE, "#d1495b", "#4cb3d9", "#8c6d3f", GREY],
         "xaxis": _AXIS,
-        "yaxis": _AXIS,
+        "yaxis": _AXIS | {"hoverformat": ",.2~f"},
     }
 )
 
 
-@dataclass(frozen=True)
-class Series:
-    """The value `y` at each `x`, which is a number, a time or a label.
-
-    `intervals` holds (low, high) or None for each value, and `notes` a line to show on hover.
-    """
-
-    name: str
-    x: Sequence[Any]
-    y: Sequence[float | None]
-    intervals: Sequence[Sequence[float] | None] | None = None
-    notes: Sequence[str] | None = None
-    color: str | None = None
-
-
-def by_split(rows: Sequence[Row], x: Callable[[Row], Any], y: str = "share") -> list[Series]:
-    """A series for each split in `rows`, in that split's colour. A share is drawn in percent."""
-    scale = 100 if y == "share" else 1
-    return [
-        Series(split, [*map(x, own)], [scale * row[y] for row in own], color=color)
-        for split, color in SPLIT_COLORS.items()
-        if (own := [row for row in rows if row["split"] == split])
-    ]
-
-
-def line_chart(
-    series: Sequence[Series], x_title: str = "", y_title: str = "", *, lines: bool = True
+def plot(
+    kind: Kind, rows: Iterable[Row], x: str, y: str, height: int = 270, **options: Any
 ) -> go.Figure:
-    """Without `lines`, this is a scatter plot."""
-    chart = _with_axes(series, x_title, y_title)
-    for one, color in _colored(series):
-        mode = "markers" if not lines else "lines+markers" if len(one.x) <= 30 else "lines"
-        chart.add_scatter(**_trace(one, color), mode=mode, line={"color": color, "width": 2})
-    return chart
+    """Draw the columns `x` and `y`. A column `interval`, of [low, high], gives error bars."""
+    shown = [{k: literal(v) if isinstance(v, str) else v for k, v in row.items()} for row in rows]
+    table = pl.from_dicts(shown, infer_schema_length=None)
+    if "interval" in table:
+        axis, value = ("x", table[x]) if table[y].dtype == pl.String else ("y", table[y])
+        options[f"error_{axis}"] = list(table["interval"].list.last() - value)
+        options[f"error_{axis}_minus"] = list(value - table["interval"].list.first())
+    chart = kind(table, x=x, y=y, height=height, template=_STYLE, **options)
+    if table[x].dtype == pl.String:
+        chart.update_xaxes(type="category", showgrid=False)  # or `007` is taken for a number
+    return chart.update_layout(legend_title=None)
 
 
-def bar_chart(series: Sequence[Series], x_title: str = "", y_title: str = "") -> go.Figure:
-    chart = _with_axes(series, x_title, y_title)
-    for one, color in _colored(series):
-        chart.add_bar(**_trace(one, color))
-    return chart.update_layout(legend_traceorder="normal").update_xaxes(showgrid=False)
+def plot_splits(kind: Kind, rows: Sequence[Row], x: str, y: str, **options: Any) -> go.Figure:
+    """Draw each split in its own colour. A `share` is drawn in percent."""
+    scaled = [row | {y: 100 * row[y]} for row in rows] if y == "share" else rows
+    options |= {"color_discrete_map": SPLIT_COLORS, "category_orders": {"split": [*SPLIT_COLORS]}}
+    return plot(kind, scaled, x, y, color="split", **options)
 
 
-def dot_chart(series: Sequence[Series], value_title: str = "") -> go.Figure:
-    """One row for each label in `x`, from the top down, with a dot at its value."""
-    labels = dict.fromkeys(label for one in series for label in one.x)
-    chart = blank_chart(height=90 + 32 * len(labels))
-    for one, color in _colored(series):
-        trace = _trace(one, color, across=True)
-        chart.add_scatter(**trace, mode="markers", marker_size=7, orientation="h")
-    chart.update_xaxes(title=literal(value_title), hoverformat=",.2f")
-    return chart.update_yaxes(type="category", autorange="reversed")
+def plot_dots(rows: Sequence[Row], x: str, y: str, **options: Any) -> go.Figure:
+    """One line for each label in `y`, from the top down, with a dot at its value `x`."""
+    chart = plot(px.scatter, rows, x, y, 90 + 32 * len(rows), **options)
+    chart.update_xaxes(hoverformat=",.2f").update_layout(showlegend=False)
+    return chart.update_yaxes(
+        type="category", categoryorder="trace", autorange="reversed", title=""
+    )
 
 
-def blank_chart(height: int = 270) -> go.Figure:
+def blank_chart(height: int) -> go.Figure:
     """For a chart of another kind. Put every text that goes on it through `literal`."""
     return go.Figure(layout={"template": _STYLE, "height": height})
 
 
 def literal(text: str) -> str:
-    """Plotly reads tags, entities and $formulas$ in any text."""
-    return html.escape(text, quote=False).replace("$", "&#36;")
-
-
-def _with_axes(series: Sequence[Series], x_title: str, y_title: str) -> go.Figure:
-    chart = blank_chart()
-    if any(isinstance(x, str) for one in series for x in one.x):
-        chart.update_xaxes(type="category")  # or `007` is taken for a number
-    chart.update_xaxes(title=literal(x_title))
-    return chart.update_yaxes(title=literal(y_title), hoverformat=",.2~f")
-
-
-def _colored(series: Sequence[Series]) -> list[tuple[Series, str]]:
-    return [(one, one.color or color) for one, color in zip(series, cycle(PALETTE))]
-
-
-def _trace(series: Series, color: str, across: bool = False) -> dict[str, Any]:
-    label, value = "yx" if across else "xy"
-    trace: dict[str, Any] = {
-        "name": literal(series.name),
-        label: [literal(x) if isinstance(x, str) else x for x in series.x],
-        value: list(series.y),
-        "hovertext": series.notes and [literal(note) for note in series.notes],
-        "marker_color": color,
-    }
-    if series.intervals:
-        spans = list(zip(series.y, series.intervals, strict=True))
-        above, below = (
-            [abs(span[end] - y) if span and y is not None else None for y, span in spans]
-            for end in (1, 0)
-        )
-        trace[f"error_{value}"] = {"array": above, "arrayminus": below, "thickness": 1.5}
-    return trace
+    """Plotly reads tags, entities and $formulas$ in any text, and %{fields} in a hover's."""
+    return html.escape(text, quote=False).replace("$", "&#36;").replace("%", "&#37;")
 
 
 def add_marks(chart: go.Figure, marks: Mapping[str, Any]) -> None:

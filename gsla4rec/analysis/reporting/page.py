@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
+from types import NoneType
 from typing import Any
 
 import jinja2
@@ -27,24 +28,18 @@ _TEMPLATES = jinja2.Environment(
 
 
 @dataclass(frozen=True)
-class Table:
-    """Integers are grouped by thousands, floats get two decimals, and None is left blank."""
-
-    header: Sequence[str]
-    rows: Sequence[Sequence[Any]]
-
-    def is_numeric(self, column: int) -> bool:
-        return any(isinstance(row[column], int | float) for row in self.rows)
-
-
-@dataclass(frozen=True)
 class Card:
-    """A titled chart or table. Two fit side by side, unless they are `wide`."""
+    """A titled chart, or a table of rows. Two fit side by side, unless they are `wide`."""
 
     title: str
-    body: Figure | Table
+    body: Figure | list[dict[str, Any]]
     caption: str = ""
     wide: bool = False
+
+    def columns(self) -> dict[str, bool]:
+        """The table's columns that are not blank, and whether each holds a number."""
+        kinds = {name: {type(row[name]) for row in self.body} for name in self.body[0]}
+        return {name: bool(own & {int, float}) for name, own in kinds.items() if own != {NoneType}}
 
 
 @dataclass(frozen=True)
@@ -80,7 +75,7 @@ class Page:
             options = {"include_plotlyjs": False, "full_html": False, "config": config}
             return Markup(chart.to_html(div_id=f"chart-{next(numbers)}", **options))
 
-        names = {"draw": draw, "library": Markup(get_plotlyjs()), "Table": Table, "cell": _cell}
+        names = {"draw": draw, "library": Markup(get_plotlyjs()), "cell": _cell}
         html = _SIGNATURE + _TEMPLATES.get_template("page.html").render(page=self, **names)
         with atomic(path := require_writable(out)) as temporary:
             temporary.write_text(html, "utf-8", errors="backslashreplace")

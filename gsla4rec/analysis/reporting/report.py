@@ -8,9 +8,7 @@ from gsla4rec.analysis.inspection.queries import Data
 from gsla4rec.analysis.reporting.findings import HEADLINE_MEASURES, check_data, check_model
 from gsla4rec.analysis.reporting.measures import measure
 from gsla4rec.analysis.reporting.page import Finding, Page, require_writable
-from gsla4rec.analysis.reporting.sections.data import data_section
-from gsla4rec.analysis.reporting.sections.model import model_section
-from gsla4rec.analysis.reporting.sections.neighbors import neighbors_section
+from gsla4rec.analysis.reporting.sections import data_section, model_section, neighbors_section
 from gsla4rec.common.errors import InputError
 from gsla4rec.settings.resources import Resources
 from gsla4rec.storage.urls import Location, locate

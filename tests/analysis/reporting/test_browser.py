@@ -6,19 +6,18 @@ import subprocess
 from html.parser import HTMLParser
 from itertools import permutations
 
+import plotly.express as px
 import pyarrow as pa
 import pytest
 
 import gsla4rec
-from gsla4rec.analysis.reporting.charts import Series, bar_chart, dot_chart, line_chart
+from gsla4rec.analysis.reporting.charts import plot, plot_dots
 from gsla4rec.analysis.reporting.measures import measure
-from gsla4rec.analysis.reporting.page import Card, Finding, Page, Section, Table
-from gsla4rec.analysis.reporting.sections.data import data_section
-from gsla4rec.analysis.reporting.sections.model import model_section
-from gsla4rec.analysis.reporting.sections.neighbors import neighbors_section
+from gsla4rec.analysis.reporting.page import Card, Finding, Page, Section
+from gsla4rec.analysis.reporting.sections import data_section, model_section, neighbors_section
 
 CHROMIUM = shutil.which("chromium")
-IDS = ["<script>", "</script>", "$x$", "<b>b</b>", "&lt;", "007"]
+IDS = ["<script>", "</script>", "$x$ %{x}", "<b>b</b>", "&lt;", "007"]
 FLAGS = [
     "--headless",
     "--disable-gpu",
@@ -66,13 +65,21 @@ def page(demo_run, demo_report, tmp_path_factory):
     ]
     data = gsla4rec.prepare(pa.Table.from_pylist(clicks), out=tmp_path_factory.mktemp("odd"))
     measures = measure(data, threads=1)
-    series = [Series(name, IDS, range(len(IDS)), [(-1, 9)] * len(IDS)) for name in IDS[:2]]
-    blocks = [Card(draw.__name__, draw(series)) for draw in (line_chart, bar_chart, dot_chart)]
+    rows = [
+        {"name": name, "id": one, "value": value, "interval": [-1, 9]}
+        for name in IDS[:2]
+        for value, one in enumerate(IDS)
+    ]
+    blocks = [
+        Card("line_chart", plot(px.line, rows, "id", "value", color="name")),
+        Card("bar_chart", plot(px.bar, rows, "id", "value", color="name")),
+        Card("dot_chart", plot_dots(rows, "value", "id", color="name")),
+    ]
     sections = [
         model_section(demo_run.record["training"], demo_report),
         data_section(measures),
         neighbors_section(measures),
-        Section("Blocks", [*blocks, Card("table", Table(IDS[:3], [IDS[3:]]))]),
+        Section("Blocks", [*blocks, Card("table", [dict(zip(IDS[:3], IDS[3:], strict=True))])]),
     ]
     return Page(IDS[0], sections, subtitle=IDS[1], findings=[Finding(IDS[3])])
 
@@ -96,7 +103,7 @@ def test_no_script_fails_and_nothing_is_fetched(browser):
 
 def test_every_chart_is_drawn(page, drawn):
     cards = [card for section in page.sections for card in section.cards]
-    charts = [card.title for card in cards if not isinstance(card.body, Table)]
+    charts = [card.title for card in cards if not isinstance(card.body, list)]
     assert len(charts) == 14
     assert [title for title in charts if not drawn.classes[title] & {"point", "js-line"}] == []
 

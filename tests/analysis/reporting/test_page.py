@@ -1,7 +1,7 @@
 import pytest
 
 from gsla4rec import InputError
-from gsla4rec.analysis.reporting.charts import Series, dot_chart
+from gsla4rec.analysis.reporting.charts import plot_dots
 from gsla4rec.analysis.reporting.page import Card, Page, Section, legible
 
 
@@ -26,8 +26,9 @@ def test_a_failed_write_leaves_the_earlier_page(tmp_path):
 
 
 def test_an_interval_becomes_distances_from_its_value():
-    [dots] = dot_chart([Series("", ["a", "b"], [5, 7], [(4, 8), None])]).data
-    assert (dots.error_x.arrayminus, dots.error_x.array) == ((1, None), (3, None))
+    rows = [{"label": "a", "x": 5, "interval": [4, 8]}, {"label": "b", "x": 7, "interval": [7, 9]}]
+    [dots] = plot_dots(rows, "x", "label").data
+    assert ([*dots.error_x.arrayminus], [*dots.error_x.array]) == ([1, 0], [3, 2])
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,0 @@
-"""The sections of the report on a prepared folder or a run."""
