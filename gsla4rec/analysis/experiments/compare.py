@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from gsla4rec.analysis.inspection.queries import Data, loaded
@@ -59,14 +60,10 @@ def compare(
 
 
 def _require_same_samples(folders: dict[str, Artifacts], split: str) -> None:
-    if len({folder.root for folder in folders.values()}) == 1:
-        return
-    (first_name, first), digests = next(iter(folders.items())), {}
+    (first_name, first), samples_of = next(iter(folders.items())), cache(fingerprint)
     for name, folder in folders.items():
-        if folder.root not in digests:
-            require_samples(folder, split)
-            digests[folder.root] = fingerprint(folder, split)
-        if digests[folder.root] != digests[first.root]:
+        require_samples(folder, split)
+        if folder.root != first.root and samples_of(folder, split) != samples_of(first, split):
             counts = (f"{count_scored(one, split):,}" for one in (first, folder))
             raise InputError(
                 f"{first_name} and {name} have different {split} samples ({' and '.join(counts)}), "

@@ -6,32 +6,33 @@ from pathlib import Path
 from typing import Any
 
 from gsla4rec.analysis.experiments.formats import write_recbole, write_session_rec
+from gsla4rec.analysis.inspection.queries import Data, loaded
 from gsla4rec.common.errors import InputError, suggest
 from gsla4rec.storage.files import checksum, make_folder, write_json
 from gsla4rec.storage.urls import local_only
-from gsla4rec.tables.artifacts import Artifacts, read_record
+from gsla4rec.tables.artifacts import read_record
 
 WRITERS = {"recbole": write_recbole, "session-rec": write_session_rec}
 RECORD = "export.json"
 _KIND, _VERSION = "gsla4rec-export", 1
 
 
-def export(
-    data: Artifacts | str | os.PathLike[str], out: str | os.PathLike[str], *, format: str
-) -> dict[str, Any]:
+def export(data: Data, out: str | os.PathLike[str], *, format: str) -> dict[str, Any]:
     """Write the files of `format` into the folder `out`, whose name becomes the dataset's.
 
     `item_ids.csv` and `session_ids.csv` lead from the numbers in those files back to raw ids.
     """
     if format not in WRITERS:
         raise InputError(f"There is no format '{format}'. {suggest(format, WRITERS)}")
-    artifacts = data if isinstance(data, Artifacts) else Artifacts.load(data)
+    artifacts = loaded(data)
     for table in ("items", "sessions", "prefixes"):
         for part in artifacts.parts(table):
             part.verify()
     folder = local_only(out, "An export").resolve()
     make_folder(folder)
-    earlier = _earlier_files(folder)
+    earlier = {}
+    if (folder / RECORD).exists():
+        earlier = read_record(folder / RECORD, _KIND, _VERSION, "Name another folder.")["files"]
 
     with tempfile.TemporaryDirectory(prefix=".export-", dir=folder) as name:
         staging = Path(name)
@@ -49,12 +50,6 @@ def export(
             (staging / name).replace(folder / name)
     write_json(folder / RECORD, {"format": _KIND, "format_version": _VERSION, "files": written})
     return {"format": format, "dataset": folder.name, "files": [str(folder / n) for n in written]}
-
-
-def _earlier_files(folder: Path) -> dict[str, str]:
-    if not (folder / RECORD).exists():
-        return {}
-    return read_record(folder / RECORD, _KIND, _VERSION, "Name another folder.")["files"]
 
 
 def _require_replaceable(path: Path, checksums: set[str | None]) -> None:

@@ -2,9 +2,9 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass
 from itertools import product
 from operator import attrgetter
 from pathlib import Path
@@ -20,22 +20,9 @@ from gsla4rec.storage.urls import Location, locate
 
 MEASURES = ("P@20", "MRR@20", "NDCG@20")  # those taken on validation after each epoch
 SEED = "train.seed"
-
-type Variant = tuple[str | None, dict[str, Any]]  # its preset and its settings
-
-
-@dataclass(frozen=True)
-class SweepFile:
-    """The keys of the YAML file. docs/experiments.md explains each."""
-
-    title: str = ""
-    datasets: list = field(default_factory=list)
-    preset: str = ""
-    settings: dict = field(default_factory=dict)
-    variants: dict = field(default_factory=dict)
-    grid: dict = field(default_factory=dict)
-    seeds: list = field(default_factory=list)
-    select: str = "NDCG@20"
+# The keys of a sweep file, with their defaults. docs/experiments.md explains each.
+_DEFAULTS: dict[str, Any] = {"title": "", "preset": "", "select": "NDCG@20"}
+_DEFAULTS |= {"datasets": [], "seeds": [], "settings": {}, "variants": {}, "grid": {}}
 
 
 @dataclass(frozen=True)
@@ -44,7 +31,7 @@ class Point:
 
     dataset: str
     sources: tuple[Any, ...]
-    variant: str | None
+    variant: str  # empty if the file has no variants
     grid: dict[str, Any]  # this point's value of each swept key
     preset: str | None
     overrides: dict[str, Any]  # all that overrides the preset and the catalog
@@ -84,21 +71,22 @@ def read_plan(
     path, given = locate(file), flatten(settings)
     with _located(str(path)):
         spec = _read(path)
-        shared, grid = flatten(spec.settings) | given, flatten(spec.grid)
+        shared, grid = flatten(spec["settings"]) | given, flatten(spec["grid"])
         for key, values in grid.items():
             if not isinstance(values, list) or not values:
                 raise InputError(f"{key} needs a list of values, such as [1, 2], not {values!r}.")
-        variants = dict(_variants(spec, grid))
+        named = spec["variants"].items() or [("", None)]
+        variants = {str(name): _variant(name, keys, spec["preset"], grid) for name, keys in named}
         varied = set(grid).union(*(keys for _, keys in variants.values()))
         if SEED in varied:
             raise InputError(f"{SEED} cannot tell points apart. List the seeds under `seeds`.")
-        seeds = seeds or ([given[SEED]] if SEED in given else spec.seeds)
+        seeds = seeds or ([given[SEED]] if SEED in given else spec["seeds"])
         seeded = [{SEED: seed} for seed in seeds] or [{}]
     for key in sorted(varied & given.keys()):
         log.warning("%s varies %s. Where it does, its own values count.", path, key)
 
     points = []
-    for label, log_sources in _logs(sources, spec.datasets, catalog).items():
+    for label, log_sources in _logs(sources, spec["datasets"], catalog).items():
         dataset = resolve_sources(log_sources, catalog)
         for variant, values, seed in product(variants, product(*grid.values()), seeded):
             (preset, keys), swept = variants[variant], dict(zip(grid, values, strict=True))
@@ -116,7 +104,7 @@ def read_plan(
         if count > 1:
             raise InputError(f"{path} lists this twice: {label}.")
     name = Path(path).stem
-    return Plan(name, spec.title or name, spec.select, points)
+    return Plan(name, spec["title"] or name, spec["select"], points)
 
 
 @contextmanager
@@ -128,35 +116,32 @@ def _located(where: str) -> Iterator[None]:
         raise InputError(f"{where}: {error}") from None
 
 
-def _read(path: Location) -> SweepFile:
+def _read(path: Location) -> dict[str, Any]:
     document = read_yaml(path, "The sweep file")
     if not isinstance(document, dict):
         raise InputError("A sweep file holds `key: value` pairs, such as `grid:` and `seeds:`.")
-    kinds: dict[str, Any] = {key.name: key.type for key in fields(SweepFile)}
     for key, value in document.items():
-        if key not in kinds:
-            raise InputError(f"There is no key '{key}'. {suggest(str(key), kinds)}")
-        if not isinstance(value, kinds[key] | None):
-            wanted = {str: "text", list: "a list", dict: "`key: value` pairs"}[kinds[key]]
+        if key not in _DEFAULTS:
+            raise InputError(f"There is no key '{key}'. {suggest(str(key), _DEFAULTS)}")
+        if not isinstance(value, (kind := type(_DEFAULTS[key])) | None):
+            wanted = {str: "text", list: "a list", dict: "`key: value` pairs"}[kind]
             raise InputError(f"`{key}` must be {wanted}, not {value!r}.")
-    spec = SweepFile(**{key: value for key, value in document.items() if value is not None})
-    if spec.select not in MEASURES:
-        raise InputError(f"There is no measure '{spec.select}'. {suggest(spec.select, MEASURES)}")
+    spec = _DEFAULTS | {key: value for key, value in document.items() if value is not None}
+    if (select := spec["select"]) not in MEASURES:
+        raise InputError(f"There is no measure '{select}'. {suggest(select, MEASURES)}")
     return spec
 
 
-def _variants(spec: SweepFile, grid: Mapping[str, Any]) -> Iterator[tuple[str | None, Variant]]:
-    if not spec.variants:
-        yield None, (spec.preset or None, {})
-    for name, stated in spec.variants.items():
-        with _located(f"variant '{name}'"):
-            if not isinstance(stated, dict | None):
-                raise InputError(f"It must hold `key: value` pairs, not {stated!r}.")
-            keys = dict(stated or {})
-            preset = keys.pop("preset", spec.preset)
-            if both := flatten(keys).keys() & grid.keys():
-                raise InputError(f"{min(both)} is in the grid too. Keep one of the two.")
-        yield str(name), (str(preset) if preset else None, flatten(keys))
+def _variant(name: Any, stated: Any, preset: str, grid: Overrides) -> tuple[str | None, dict]:
+    """A variant's preset, by default the file's, and its settings."""
+    with _located(f"variant '{name}'"):
+        if not isinstance(stated, dict | None):
+            raise InputError(f"It must hold `key: value` pairs, not {stated!r}.")
+        keys = dict(stated or {})
+        preset = keys.pop("preset", preset)
+        if both := flatten(keys).keys() & grid.keys():
+            raise InputError(f"{min(both)} is in the grid too. Keep one of the two.")
+    return str(preset) if preset else None, flatten(keys)
 
 
 def _logs(sources: Sequence[Any], datasets: list, catalog: Any) -> dict[str, tuple[Any, ...]]:

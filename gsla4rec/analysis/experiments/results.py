@@ -71,7 +71,7 @@ def _select(groups: Mapping[tuple[str, str], list[dict[str, Any]]], measure: str
 
 def _names(trial: Trial) -> dict[str, Any]:
     point = trial.point
-    return {"dataset": point.dataset, "point": point.name, "variant": point.variant}
+    return {"dataset": point.dataset, "point": point.name, "variant": point.variant or None}
 
 
 def _point(seeds: Sequence[Trial]) -> dict[str, Any]:

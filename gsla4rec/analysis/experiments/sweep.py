@@ -6,13 +6,13 @@ from typing import Any
 
 import polars as pl
 
-from gsla4rec.analysis.experiments.folder import SweepFolder
 from gsla4rec.analysis.experiments.plan import read_plan
 from gsla4rec.analysis.experiments.results import tabulate
-from gsla4rec.analysis.experiments.trials import prepare_points, run_trials
+from gsla4rec.analysis.experiments.trials import claim_folder, prepare_points, run_trial
 from gsla4rec.analysis.reporting.page import require_writable
 from gsla4rec.analysis.reporting.sweep import sweep_page
 from gsla4rec.common.errors import InputError
+from gsla4rec.common.progress import log
 from gsla4rec.common.ranks import require_one_process
 from gsla4rec.model.device import choose_device
 from gsla4rec.settings import Overrides, flatten, source_overrides
@@ -43,16 +43,18 @@ def sweep(
     given = flatten(settings or {}) | source_overrides(source_keys)
     plan = read_plan(file, sources, catalog, given, seeds)
     choose_device(device)
-    folder = SweepFolder.claim(out)
-    table = folder.root / f"{plan.name}.parquet"
+    root = claim_folder(out)
+    table = root / f"{plan.name}.parquet"
     signature = claim_parquet(table, "sweep's table")
-    page = require_writable(folder.root / f"{plan.name}.html")
+    page = require_writable(root / f"{plan.name}.html")
 
+    # Every point is prepared first, so that a fault in a log does not wait for training.
     resources = {"memory_limit": memory_limit, "scratch": scratch, "executor": executor}
-    tables = prepare_points(
-        plan.points, folder, resources | {"catalog": catalog, "threads": threads}
-    )
-    trials = list(run_trials(plan.points, tables, folder, device, threads))
+    tables = list(prepare_points(plan.points, root, catalog=catalog, threads=threads, **resources))
+    trials = []
+    for number, (point, data) in enumerate(zip(plan.points, tables, strict=True), 1):
+        log.info("Point %d of %d: %s.", number, len(tables), point.label)
+        trials.append(run_trial(point, data, root, device, threads))
     if all(trial.error for trial in trials):
         raise InputError(f"Every point failed. {trials[0].error}")
 

@@ -7,7 +7,6 @@ import pytest
 
 import gsla4rec
 from gsla4rec.analysis.experiments import measurement, trials
-from gsla4rec.analysis.experiments.folder import SweepFolder
 from gsla4rec.analysis.experiments.plan import read_plan
 from gsla4rec.analysis.experiments.results import tabulate
 from gsla4rec.pipeline.ingest.demo import synthetic_clicks
@@ -110,10 +109,12 @@ def test_an_interrupted_sweep_resumes_where_it_stopped(sweep, fitted, monkeypatc
 
 
 def test_selection_follows_validation_whatever_test_says(swept, shop_log):
-    folder = SweepFolder(swept[1] / "out")
+    folder = swept[1] / "out"
     points = read_plan(swept[1] / "grid.yaml", [shop_log], None, TINY, [0]).points
-    tables = trials.prepare_points(points, folder, {})
-    done = list(trials.run_trials(points, tables, folder, "cpu", None))
+    tables = trials.prepare_points(points, folder)
+    done = [
+        trials.run_trial(*pair, folder, "cpu", None) for pair in zip(points, tables, strict=True)
+    ]
     swapped = [replace(a, measurement=b.measurement) for a, b in (done, done[::-1])]
     best = max(done, key=lambda trial: trial.valid["MRR@20"]).point.name
 
