@@ -12,7 +12,7 @@ from click import IntRange, argument, option
 
 import gsla4rec
 from gsla4rec.cli import options, views
-from gsla4rec.cli.options import PATH
+from gsla4rec.cli.options import EVALUATION, LOG, PATH, RESOURCES, TORCH
 from gsla4rec.cli.printing import print_line, print_table, show
 from gsla4rec.common.errors import InputError
 from gsla4rec.common.progress import log
@@ -23,19 +23,21 @@ COMMANDS: list[click.Command] = []  # in the order of --help
 data_argument = argument("data", metavar="DIR", type=PATH)
 
 
-def command(function: Callable[..., None]) -> click.Command:
-    """List a command, and give it `--json`."""
-    made, text = click.command(function), "Print one JSON document on stdout."
-    COMMANDS.append(option("--json", "as_json", is_flag=True, help=text)(made))
-    return made
+def command(*shared: Callable[[Any], Any]) -> Callable[[Callable[..., None]], click.Command]:
+    """List a command, and give it the `shared` options and `--json` after its own."""
+
+    def register(function: Callable[..., None]) -> click.Command:
+        COMMANDS.append(made := click.command(function))
+        for add_option in (*shared, options.json_option):
+            add_option(made)
+        return made
+
+    return register
 
 
-@command
+@command(*LOG, options.preset_option, *RESOURCES)
 @argument("sources", metavar="SOURCE...", nargs=-1)
 @option("--out", type=PATH, required=True, help="The folder for the tables.")
-@options.log_options
-@options.preset_option
-@options.resource_options
 def prepare(sources: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
     """Turn a click log into Parquet tables, ready to train on.
 
@@ -45,7 +47,7 @@ def prepare(sources: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
     show(gsla4rec.inspect(gsla4rec.prepare(*sources, **arguments)), as_json, views.print_summary)
 
 
-@command
+@command()
 @data_argument
 @argument("table", required=False)
 @option("--session", metavar="RAW_ID", help="Trace one session through every stage.")
@@ -58,7 +60,7 @@ def inspect(as_json: bool, **arguments: Any) -> None:
     show(found, as_json, views.print_trace if "session" in found else view)
 
 
-@command
+@command()
 @data_argument
 @argument("query")
 @option("--rows", type=IntRange(1), default=100, help="The most that a table shows.")
@@ -74,19 +76,18 @@ def sql(rows: int, as_csv: bool, as_json: bool, **arguments: Any) -> None:
             log.warning("These are the first %s rows. --csv, --json and --out give all.", rows)
 
 
-@command
+@command(*TORCH)
 @argument("source", metavar="DIR|RUN", type=PATH)
 @option("--out", type=PATH, required=True, help="The HTML file to write.")
 @option("--data", type=PATH, help="With a RUN: the prepared folder, if it has moved.")
 @option("--no-run", is_flag=True, help="With a DIR: leave out the run in DIR/run.")
-@options.torch_options
 def report(as_json: bool, **arguments: Any) -> None:
     """Draw a prepared folder or a run on one HTML page that works offline."""
     show(written := gsla4rec.report(**arguments), as_json, views.print_findings)
     log.info("The report is in %s.", written["report"])
 
 
-@command
+@command()
 @data_argument
 def verify(as_json: bool, **arguments: Any) -> None:
     """Check every table's files against their checksums."""
@@ -100,7 +101,7 @@ def verify(as_json: bool, **arguments: Any) -> None:
         print_line(f"All {result['files']:,} files match their checksums.")
 
 
-@command
+@command()
 @data_argument
 def prune(as_json: bool, **arguments: Any) -> None:
     """Delete superseded outputs, except those that a running job reads."""
@@ -109,13 +110,9 @@ def prune(as_json: bool, **arguments: Any) -> None:
         print_line(f"Removed {pruned['files']:,} files, {pruned['bytes'] / 1e6:,.1f} MB.")
 
 
-@command
+@command(*LOG, options.preset_option, options.device_option, *RESOURCES)
 @argument("sources", metavar="SOURCE...", nargs=-1)
 @option("--out", type=PATH, required=True, help="For the tables, and OUT/run.")
-@options.log_options
-@options.preset_option
-@options.device_option
-@options.resource_options
 def run(sources: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
     """Prepare, train and evaluate: from a click log to a recommender.
 
@@ -126,12 +123,9 @@ def run(sources: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
     log.info("The run is in %s.", result["run"])
 
 
-@command
+@command(options.preset_option, options.settings_option, *TORCH)
 @data_argument
 @option("--out", type=PATH, required=True, help="The folder for the run.")
-@options.preset_option
-@options.settings_option
-@options.torch_options
 def train(as_json: bool, **arguments: Any) -> None:
     """Train on a prepared folder. The same command resumes a training that was stopped."""
     trained = gsla4rec.train(**arguments)
@@ -140,9 +134,8 @@ def train(as_json: bool, **arguments: Any) -> None:
         log.info("The run is in %s.", trained.root)
 
 
-@command
+@command(*EVALUATION)
 @argument("run", type=PATH)
-@options.evaluation_options
 def evaluate(as_json: bool, **arguments: Any) -> None:
     """Measure a run's accuracy over the full catalogue, beside the baselines.
 
@@ -152,7 +145,7 @@ def evaluate(as_json: bool, **arguments: Any) -> None:
     show(gsla4rec.evaluate(**arguments), as_json, views.print_evaluation)
 
 
-@command
+@command(*LOG, options.device_option, *RESOURCES)
 @argument("run", type=PATH)
 @argument("items", metavar="[ITEM]...", nargs=-1)
 @option("-k", type=IntRange(1), default=20, show_default=True, help="How many items.")
@@ -161,23 +154,17 @@ def evaluate(as_json: bool, **arguments: Any) -> None:
 @option("--explain", is_flag=True, help="Show the signals and sessions behind each item.")
 @option("--sessions", metavar="FILE", multiple=True, help="A log, instead of ITEMs.")
 @option("--out", type=PATH, help="With --sessions: the Parquet file to write.")
-@options.log_options
-@options.device_option
-@options.resource_options
 def recommend(as_json: bool, **arguments: Any) -> None:
     """Recommend what follows the ITEMs, given in click order, or each session of a log."""
     view = views.print_recommendations if arguments["items"] else None
     show(gsla4rec.recommend(**arguments), as_json, view)
 
 
-@command
+@command(*LOG, options.device_option, *RESOURCES)
 @argument("file", type=PATH)
 @argument("sources", metavar="[SOURCE]...", nargs=-1)
 @option("--out", type=PATH, required=True, help="A folder that sweeps may share.")
 @option("--seed", "seeds", type=int, multiple=True, help="Instead of the file's. Repeatable.")
-@options.log_options
-@options.device_option
-@options.resource_options
 def sweep(file: Any, sources: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
     """Train every point of the grid in the YAML FILE, and select on validation.
 
@@ -188,9 +175,8 @@ def sweep(file: Any, sources: tuple[str, ...], as_json: bool, **arguments: Any) 
     log.info("Wrote %s and %s.", result["table"], result["report"])
 
 
-@command
+@command(*EVALUATION)
 @argument("runs", metavar="RUN...", nargs=-1, required=True, type=PATH)
-@options.evaluation_options
 def compare(runs: tuple[Any, ...], as_json: bool, **arguments: Any) -> None:
     """Set runs side by side, each with a paired test against the first.
 
@@ -199,7 +185,7 @@ def compare(runs: tuple[Any, ...], as_json: bool, **arguments: Any) -> None:
     show(gsla4rec.compare(*runs, **arguments), as_json, views.print_comparison)
 
 
-@command
+@command()
 @data_argument
 @option("--format", type=click.Choice(["recbole", "session-rec"]), required=True)
 @option("--out", type=PATH, required=True, help="A folder. It names the dataset.")
