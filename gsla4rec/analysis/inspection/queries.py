@@ -50,7 +50,7 @@ def stream_rows(result: duckdb.DuckDBPyRelation) -> Iterator[tuple[Any, ...]]:
 
 def json_rows(result: duckdb.DuckDBPyRelation) -> Iterator[Row]:
     """NaN and infinity, which JSON lacks, become null."""
-    documents = result.query("result_row", "SELECT to_json(result_row) FROM result_row")
+    documents = result.query("gsla4rec_row", "SELECT to_json(gsla4rec_row) FROM gsla4rec_row")
     assert documents is not None  # as for any SELECT
     return (json.loads(text, parse_constant=lambda _: None) for (text,) in stream_rows(documents))
 

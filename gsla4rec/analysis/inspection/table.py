@@ -16,7 +16,8 @@ def describe_table(artifacts: Artifacts, name: str, rows: int = 10) -> dict[str,
     with open_tables(artifacts) as connection:
         table = connection.view(name)
         types = dict(zip(table.columns, map(str, table.types), strict=True))
-        [statistics] = json_rows(table.aggregate(", ".join(map(_statistics, types.items()))))
+        figures = (_statistics(at, kind) for at, kind in enumerate(types.values(), 1))
+        [statistics] = json_rows(table.aggregate(", ".join(figures)))
         first = list(json_rows(table.limit(rows)))
         first = with_raw_ids(connection, first, but=_OWN_NUMBER.get(name, ""))
     descriptions = spec.columns if spec else {}
@@ -25,17 +26,17 @@ def describe_table(artifacts: Artifacts, name: str, rows: int = 10) -> dict[str,
         "grain": spec and spec.grain,
         "rows": count,
         "columns": [
-            {"name": column, "type": kind, "description": descriptions.get(column)}
-            | statistics[column]
-            for column, kind in types.items()
+            {"name": column, "type": kind, "description": descriptions.get(column)} | own
+            for (column, kind), own in zip(types.items(), statistics.values(), strict=True)
         ],
         "first_rows": first,
     }
 
 
-def _statistics(column: tuple[str, str]) -> str:
-    name, kind = f'"{column[0]}"', column[1]
-    value = f"len({name})" if kind.endswith("[]") else name
-    mean = f"avg({value})" if value != name or not kind.startswith(("VARCHAR", "TIME")) else "NULL"
-    fields = f"nulls: count(*) - count({value}), min: min({value}), mean: {mean}, max: max({value})"
-    return f"{{{fields}}} AS {name}"
+def _statistics(position: int, kind: str) -> str:
+    """SQL that refers to the column by its position, since its name may be any text."""
+    value = f"len(#{position})" if kind.endswith("[]") else f"#{position}"
+    has_mean = kind.endswith("[]") or not kind.startswith(("VARCHAR", "TIME"))
+    mean = f"avg({value})" if has_mean else "NULL"
+    nulls = f"count(*) - count({value})"
+    return f"{{nulls: {nulls}, min: min({value}), mean: {mean}, max: max({value})}}"

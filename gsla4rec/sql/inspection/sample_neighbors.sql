@@ -12,4 +12,4 @@ WITH ranked AS (
 SELECT session, overlap, jaccard, items
 FROM ranked
 INNER JOIN sessions USING (session_id)
-ORDER BY rank
+ORDER BY ranked.rank
