@@ -124,7 +124,7 @@ def _read(path: Location) -> dict[str, Any]:
         if key not in _DEFAULTS:
             raise InputError(f"There is no key '{key}'. {suggest(str(key), _DEFAULTS)}")
         if not isinstance(value, (kind := type(_DEFAULTS[key])) | None):
-            wanted = {str: "text", list: "a list", dict: "`key: value` pairs"}[kind]
+            wanted = {"str": "text", "list": "a list", "dict": "`key: value` pairs"}[kind.__name__]
             raise InputError(f"`{key}` must be {wanted}, not {value!r}.")
     spec = _DEFAULTS | {key: value for key, value in document.items() if value is not None}
     if (select := spec["select"]) not in MEASURES:

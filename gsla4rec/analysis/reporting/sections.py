@@ -149,7 +149,8 @@ def _items(measures: Measures) -> Card:
         "rank": "items, the most clicked in training first",
         "share": "% of the split's clicks, summed",
     }
-    options = {"labels": labels, "hover_data": "down to", "markers": rows[-1]["rank"] <= 50}
+    is_short = measures.popularity[-1]["rank"] <= 50  # a line through one item would not show
+    options = {"labels": labels, "hover_data": "down to", "markers": is_short}
     chart = plot_splits(px.line, rows, "rank", "share", **options)
     chart.update_xaxes(type="log", minorloglabels="complete", dtick=1, tickformat=",")
     return Card("Item popularity", chart, "A curve well under training's means demand has shifted.")
