@@ -27,10 +27,16 @@ def write_manifest(
     """Publish a job's outputs. Until this returns, readers see the previous job's."""
     folder = Folder.at(store.root)
     sections = {k: v for k, v in asdict(settings).items() if k not in TRAINING_SECTIONS}
-    tables = {
-        name: _table(folder, parts, outputs)
-        for name, (parts, outputs) in _contents(events, cleaned, samples).items()
-        if parts
+    given = [replace(part, split=s) for part, s in zip(events.parts, events.splits, strict=True)]
+    contents = {  # each table's files, and the tasks whose time went into it
+        "events": (given, events.outputs),
+        "rejects": (parts_of(events.outputs, "rejects"), events.outputs),
+        **{
+            part.table: ([part], [output for output in cleaned.outputs if part in output.parts])
+            for part in (cleaned.item_counts, cleaned.items)
+        },
+        "sessions": (cleaned.sessions, cleaned.outputs),
+        **{name: (parts_of(outputs, name), outputs) for name, outputs in samples.items()},
     }
     splits = _splits(cleaned, parts_of(samples["prefixes"], "prefixes"), events)
     unseen = cleaned.counts["dropped"].get("unseen_item", 0)
@@ -41,12 +47,24 @@ def write_manifest(
         "settings": sections,
         "inputs": events.inputs,
         "columns": events.columns,
-        "funnel": _funnel(events, cleaned, splits),
+        "funnel": {
+            "events": events.counts,
+            "sessions": cleaned.counts,
+            "prefixes": {
+                "read": cleaned.counts["kept"],
+                "kept": sum(split["samples"] for split in splits.values()),
+                "dropped": {"first_click": sum(part.rows for part in cleaned.sessions)},
+            },
+        },
         "splits": splits,
         "cuts": asdict(cleaned.cuts),
         "unseen_test_share": unseen / max(cleaned.test_clicks, 1),
         "snapshot": record_snapshot(store.root, store.used),
-        "tables": tables,
+        "tables": {
+            name: _table(folder, parts, outputs)
+            for name, (parts, outputs) in contents.items()
+            if parts
+        },
         "index": {
             array.table: {"file": folder.name_of(array.location), "bytes": array.size}
             | _identity(array)
@@ -55,25 +73,6 @@ def write_manifest(
         },
     }
     write_json(store.root / MANIFEST, manifest)
-
-
-def _contents(
-    events: Events, cleaned: Cleaned, samples: Mapping[str, Sequence[Output]]
-) -> dict[str, tuple[Sequence[Part], Sequence[Output]]]:
-    """Each table's files, and the tasks whose time went into it."""
-    given = [replace(part, split=s) for part, s in zip(events.parts, events.splits, strict=True)]
-    return {
-        "events": (given, events.outputs),
-        "rejects": (parts_of(events.outputs, "rejects"), events.outputs),
-        "item_counts": ([cleaned.item_counts], _makers(cleaned.item_counts, cleaned.outputs)),
-        "items": ([cleaned.items], _makers(cleaned.items, cleaned.outputs)),
-        "sessions": (cleaned.sessions, cleaned.outputs),
-        **{name: (parts_of(outputs, name), outputs) for name, outputs in samples.items()},
-    }
-
-
-def _makers(part: Part, outputs: Iterable[Output]) -> list[Output]:
-    return [output for output in outputs if part in output.parts]
 
 
 def _table(folder: Folder, parts: Sequence[Part], outputs: Sequence[Output]) -> dict[str, Any]:
@@ -114,20 +113,4 @@ def _splits(cleaned: Cleaned, prefixes: Sequence[Part], events: Events) -> dict[
             "begins": begins.get(split),
         }
         for split in SPLITS
-    }
-
-
-def _funnel(events: Events, cleaned: Cleaned, splits: dict[str, Any]) -> dict[str, Any]:
-    """For each step, rows read = rows kept + rows dropped."""
-    sessions, samples = (
-        sum(s[count] for s in splits.values()) for count in ("sessions", "samples")
-    )
-    return {
-        "events": events.counts,
-        "sessions": cleaned.counts,
-        "prefixes": {
-            "read": cleaned.counts["kept"],
-            "kept": samples,
-            "dropped": {"first_click": sessions},
-        },
     }

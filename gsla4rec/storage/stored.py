@@ -1,12 +1,14 @@
 """A file that never changes, with the checksum that it was written with."""
 
 import glob
+import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass, replace
+from contextlib import contextmanager, suppress
+from copy import deepcopy
+from dataclasses import dataclass, is_dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, NoReturn, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
 from gsla4rec.common.errors import InputError
 from gsla4rec.storage.cache import Cache, user_copy
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
     import polars as pl
     import pyarrow.parquet as pq
     from duckdb import DuckDBPyConnection, DuckDBPyRelation
+
+IDLE_BYTES = 500_000_000  # of downloaded inputs that a machine keeps for later tasks
 
 
 @dataclass(frozen=True)
@@ -83,21 +87,39 @@ def _size(file: StoredFile) -> int:
     return file.location.stat().st_size
 
 
-@contextmanager
-def fetched[F: StoredFile](files: Sequence[F], cache: Cache) -> Iterator[list[tuple[F, F]]]:
-    """Each of the files that is at a URL, with a copy in `cache` that stays during the block."""
+def files_in(arguments: Any) -> list[StoredFile]:
+    """The stored files among a task's arguments, however deep they lie."""
+    files: list[StoredFile] = []
 
-    def fetch(file: F) -> tuple[F, F]:
+    def visit(value: Any) -> Any:
+        if isinstance(value, StoredFile):
+            files.append(value)
+            return None
+        return vars(value) if is_dataclass(value) else None
+
+    json.dumps(arguments, default=visit, skipkeys=True)
+    return files
+
+
+@contextmanager
+def local_inputs[T](arguments: T, scratch: Path) -> Iterator[T]:
+    """`arguments` with each of its files on this machine, whose tasks share the downloads."""
+    cache = Cache(scratch / "fetched", IDLE_BYTES)
+
+    def fetch(file: StoredFile) -> tuple[int, StoredFile]:
         if path := cache.fetch(Url(file.location), file.checksum):
-            return file, replace(file, location=path)
+            return id(file), replace(file, location=path)
         raise InputError(
             f"{file.location} has changed since its checksum was taken. Run the same command "
             "again. If this file of tables/ is named again, delete it first."
         )
 
-    remote = [file for file in files if isinstance(file.location, Url)]
-    with cache.keeping(file.checksum for file in remote) if remote else nullcontext():
-        yield map_requests(fetch, remote)
+    if remote := [file for file in files_in(arguments) if isinstance(file.location, Url)]:
+        with cache.keeping(file.checksum for file in remote):
+            # deepcopy puts the entry of its memo wherever that object occurs.
+            yield deepcopy(arguments, dict(map_requests(fetch, remote)))
+    else:
+        yield arguments
 
 
 def read_with_duckdb(

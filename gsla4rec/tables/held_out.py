@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from gsla4rec.tables.artifacts import Artifacts, Part
-from gsla4rec.tables.signals import POPULARITY, SCORED_GROUPS, spread_evenly
+from gsla4rec.tables.signals import POPULARITY, SCORED_GROUPS, subsample_groups
 
 
 class ScoredGroup(NamedTuple):
@@ -50,7 +50,7 @@ def read_scored(
     out a session that fills whole groups, which is probably a robot's.
     """
     groups = [g for g in scored_groups(artifacts, split) if not (at_most and g.is_one_session)]
-    for files, chosen in groupby(spread_evenly(groups, at_most)[share], attrgetter("files")):
+    for files, chosen in groupby(subsample_groups(groups, at_most)[share], attrgetter("files")):
         with files[0].parquet() as shard, files[1].parquet() as rows:
             for group in chosen:
                 yield shard.read_row_group(group.in_shard), rows.read_row_group(group.in_evidence)

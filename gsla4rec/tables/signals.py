@@ -4,13 +4,11 @@ import math
 from typing import NamedTuple
 
 GROUP_SAMPLES = 1024  # per row group of shards and of evidence, which are read side by side
-SCORED_GROUPS = (
-    "scored_groups"  # in a footer of evidence: the shard's groups that it has, if not all
-)
+SCORED_GROUPS = "scored_groups"  # in a footer of evidence: its row groups of the shard, if not all
 
 
-def spread_evenly[T](groups: list[T], samples: int | None) -> list[T]:
-    """As many groups as hold about `samples`, or all: the middle one of each equal range."""
+def subsample_groups[T](groups: list[T], samples: int | None) -> list[T]:
+    """Evenly spaced row groups with about `samples` samples in all, or every group for None."""
     wanted = min(math.ceil(samples / GROUP_SAMPLES), len(groups)) if samples else len(groups)
     return [groups[(2 * at + 1) * len(groups) // (2 * wanted)] for at in range(wanted)]
 

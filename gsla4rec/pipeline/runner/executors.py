@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor, as_completed
+from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,11 +18,10 @@ lazy from distributed.comm import CommClosedError, normalize_address, parse_addr
 from gsla4rec.common.errors import InputError
 from gsla4rec.common.progress import track
 from gsla4rec.pipeline.runner import worker_cache
-from gsla4rec.settings.resources import Resources
+from gsla4rec.settings.resources import TASK_MEMORY, Resources
 from gsla4rec.storage.scratch import clear_scratch, joined_scratch
 
 PROCESS_MEMORY = 250_000_000  # what Python, Dask and the engines take in each worker process
-
 
 type Job = Callable[[Any, Resources], Any]
 
@@ -31,39 +30,29 @@ type Job = Callable[[Any, Resources], Any]
 class Pool:
     executor: Executor
     share: Callable[[int], Resources]  # of each task, when so many are waiting
-    scratch: Path  # the job's folder on this machine. On any other it has the same name
+    scratch_name: str  # of the job's folder, which each machine has one of
     is_elsewhere: bool = False  # tasks may run on machines that cannot see this one's files
 
     def map(self, function: Job, jobs: Sequence[Any], title: str = "") -> list[Any]:
         """`function(job, its resources)` for each job. A `title` shows a progress bar."""
         share = self.share(len(jobs))
-        if self.is_elsewhere:
-            function = partial(_in_scratch, function, self.scratch.name)
-        else:
-            share = replace(share, scratch=self.scratch)
         # Bound beforehand, since Dask would take the arguments apart to look for futures.
-        calls = (partial(_result_or_fault, function, job, share) for job in jobs)
+        calls = (partial(_call, function, job, share, self.scratch_name) for job in jobs)
         futures = [self.executor.submit(call) for call in calls]
-        finished = as_completed(futures)
-        for future in track(finished, title, len(futures)) if title else finished:
-            if future.exception() or isinstance(future.result(), InputError):
-                for later in futures[futures.index(future) + 1 :]:
-                    later.cancel()
-                break
-        for future in futures:  # in order, for the same fault each time
-            if isinstance(result := future.result(), InputError):
-                raise result
+        try:  # in order, for the same fault each time
+            for future in track(futures, title, len(futures)) if title else futures:
+                if isinstance(fault := future.result(), InputError):
+                    raise fault
+        finally:
+            for future in futures:
+                future.cancel()
         return [future.result() for future in futures]
 
 
-def _in_scratch(function: Job, name: str, job: Any, resources: Resources) -> Any:
-    with joined_scratch(resources.scratch, name) as scratch:
-        return function(job, replace(resources, scratch=scratch))
-
-
-def _result_or_fault(function: Job, job: Any, resources: Resources) -> Any:
+def _call(function: Job, job: Any, resources: Resources, scratch_name: str) -> Any:
     try:
-        return function(job, resources)
+        with joined_scratch(resources.scratch, scratch_name) as scratch:
+            return function(job, replace(resources, scratch=scratch))
     except InputError as error:  # if it were raised, Dask would print a traceback
         return error
 
@@ -82,15 +71,11 @@ def open_pool(name: str, resources: Resources, job: Path) -> AbstractContextMana
 
 def for_processes(resources: Resources) -> Resources:
     """What is left for the tasks, once each has a process of its own."""
-    if resources.memory_limit is None:
+    if (limit := resources.memory_limit) is None:
         return resources
-    for workers in range(resources.workers, 1, -1):
-        room = resources.memory_limit - workers * PROCESS_MEMORY
-        if room > 0 and replace(resources, memory_limit=room).workers >= workers:
-            break
-    else:  # a limit too small for one process must still leave its task something
-        workers, room = 1, max(resources.memory_limit - PROCESS_MEMORY, resources.memory_limit // 2)
-    left = replace(resources, memory_limit=room)
+    workers = max(1, min(resources.threads, limit // (TASK_MEMORY + PROCESS_MEMORY)))
+    # A limit too small for one process must still leave its task something.
+    left = replace(resources, memory_limit=max(limit - workers * PROCESS_MEMORY, limit // 2))
     return left if left.workers == workers else replace(left, threads=workers)
 
 
@@ -107,7 +92,7 @@ def worker_share(resources: Resources, workers: list[dict[str, Any]], tasks: int
 def _threads(resources: Resources, job: Path) -> Iterator[Pool]:
     executor = ThreadPoolExecutor(resources.workers)
     try:
-        yield Pool(executor, resources.shared_by, job)
+        yield Pool(executor, resources.shared_by, job.name)
     finally:
         executor.shutdown(cancel_futures=True)
 
@@ -131,6 +116,7 @@ def _dask(name: str, resources: Resources, job: Path) -> Iterator[Pool]:
                 n_workers=local.workers,
                 threads_per_worker=1,
                 memory_limit=0,  # or Dask restarts a worker whose task outgrows an equal share
+                env={"POLARS_MAX_THREADS": "1"},
                 local_directory=job,
                 dashboard_address=None,
                 silence_logs=logging.ERROR,
@@ -142,7 +128,8 @@ def _dask(name: str, resources: Resources, job: Path) -> Iterator[Pool]:
         except (OSError, ValueError) as error:
             raise InputError(f"No Dask scheduler answers at {name}: {error}") from None
         try:
-            yield Pool(client.get_executor(pure=False), share, job, is_elsewhere=name != "dask")
+            executor = client.get_executor(pure=False)
+            yield Pool(executor, share, job.name, is_elsewhere=name != "dask")
         except KilledWorker as error:
             raise OSError(
                 f"A task's worker died {error.allowed_failures + 1} times, perhaps out of memory. "

@@ -11,12 +11,12 @@ import fnmatch
 import hashlib
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from gsla4rec.common.errors import InputError
-from gsla4rec.pipeline.runner.markers import MARKER
 from gsla4rec.storage.files import make_folder, write_json
 from gsla4rec.storage.folder import Folder
 from gsla4rec.storage.locks import Lock, pinned
@@ -28,8 +28,8 @@ LOCK = ".gsla4rec.lock"
 KEY_LENGTH = 24
 
 _ANY_KEY = "[0-9a-f]" * KEY_LENGTH
-_MARKERS = (MARKER, "receipt.json")  # the second in folders from releases up to 0.2
-_PARTS = tuple(f"*-{'[0-9]' * 5}.{kind}" for kind in ("parquet", "npy", "arrow"))
+_MARKER = r"[^/]+/[^/]+/(marker|receipt)\.json"  # the second in folders from releases up to 0.2
+_PART = r"[^/]+/[^/]+/[^/]*-[0-9]{5}\.(parquet|npy|arrow)"
 
 
 @dataclass(frozen=True)
@@ -86,16 +86,11 @@ def prune(root: str | os.PathLike[str]) -> Pruned:
         files = tables.files(f"*/{_ANY_KEY}/*")
         idle = [name for name in files if (tables.root / name).parent not in needed]
         sizes = []
-        for kinds in (_MARKERS, _PARTS):  # in this order, no marker lists a missing file
-            names = [name for name in idle if _is_task_file(name, kinds)]
+        for kind in (_MARKER, _PART):  # in this order, no marker lists a missing file
+            names = [name for name in idle if re.fullmatch(kind, name)]
             sizes += tables.map(lambda name: (tables.root / name).stat().st_size, names)
             tables.remove(names)
     return Pruned(len(sizes), sum(sizes), len(spared - newest))
-
-
-def _is_task_file(name: str, kinds: Iterable[str]) -> bool:
-    _stage, _key, file, *deeper = name.split("/")
-    return not deeper and any(fnmatch.fnmatch(file, kind) for kind in kinds)
 
 
 def _refuse_foreign(root: Location) -> None:

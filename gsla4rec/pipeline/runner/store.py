@@ -7,7 +7,6 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from copy import deepcopy
 from dataclasses import dataclass, field, is_dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -20,16 +19,13 @@ from gsla4rec.pipeline.runner.executors import Pool, open_pool
 from gsla4rec.pipeline.runner.folder import LOCK, claim, key_of
 from gsla4rec.pipeline.runner.markers import Output, Written, commit, read_intact, read_marker
 from gsla4rec.settings.resources import Resources
-from gsla4rec.storage.cache import Cache
 from gsla4rec.storage.folder import Folder
 from gsla4rec.storage.locks import Lock
 from gsla4rec.storage.scratch import job_scratch
-from gsla4rec.storage.stored import StoredFile, fetched
+from gsla4rec.storage.stored import files_in, local_inputs
 from gsla4rec.storage.urls import Location, local_only, locate
 from gsla4rec.tables.artifacts import TABLES, Part
 from gsla4rec.tables.database import DECLARED_SQL, queries
-
-IDLE_BYTES = 500_000_000  # of downloaded inputs that a machine keeps for later tasks
 
 type Task = Mapping[str, Any]
 
@@ -115,7 +111,12 @@ class Store:
         outputs = dict(zip(tasks, stored, strict=True))
         if missing := [folder for folder, output in outputs.items() if output is None]:
             self._restore_inputs([tasks[folder] for folder in missing])
-            _require_space(self.tables, stage, len(missing) * bytes_each)
+            if (needed := len(missing) * bytes_each) > (free := self.tables.free_bytes()):
+                raise OSError(
+                    f"The stage '{stage.name}' will write about {needed / 1e9:,.1f} GB, and "
+                    f"{self.tables.root} has {free / 1e9:,.1f} GB free. Make room, and run the "
+                    "same command again to resume."
+                )
             # Imported here, since threads that import one package at once can see it half made.
             function = pkgutil.resolve_name(stage.function)
             work = [(tasks[folder], folder) for folder in missing]
@@ -129,7 +130,7 @@ class Store:
         if not (absent := self.interim.keys() - self.present):
             return
         wanted = defaultdict[Stage, dict[Location, Task]](dict)
-        for folder in sorted(absent & {f.location.parent for f in _files_in(tasks)}, key=str):
+        for folder in sorted(absent & {f.location.parent for f in files_in(tasks)}, key=str):
             stage, task = self.interim[folder]
             wanted[stage][folder] = task
         for stage, makers in wanted.items():
@@ -155,14 +156,6 @@ def open_store(
             yield Store(folder, running, replace(resources, scratch=own), lock)
 
 
-def _require_space(tables: Folder, stage: Stage, needed: int) -> None:
-    if needed > (free := tables.free_bytes()):
-        raise OSError(
-            f"The stage '{stage.name}' will write about {needed / 1e9:,.1f} GB, and {tables.root} "
-            f"has {free / 1e9:,.1f} GB free. Make room, and run the same command again to resume."
-        )
-
-
 def _key(stage: Stage, task: Task) -> str:
     material = [stage.version, queries(stage.sql), task]
     return key_of(json.dumps(material, default=_content, sort_keys=True))
@@ -175,28 +168,6 @@ def _content(value: Any) -> Any:
     if is_dataclass(value):
         return vars(value)
     raise TypeError(f"{value!r} cannot be part of a key")
-
-
-def _files_in(arguments: Any) -> list[StoredFile]:
-    """The stored files among a task's arguments, however deep they lie."""
-    files: list[StoredFile] = []
-
-    def visit(value: Any) -> Any:
-        if isinstance(value, StoredFile):
-            files.append(value)
-            return None
-        return vars(value) if is_dataclass(value) else None
-
-    json.dumps(arguments, default=visit, skipkeys=True)
-    return files
-
-
-@contextmanager
-def local_inputs(task: Task, scratch: Path) -> Iterator[Task]:
-    """`task` with each of its files on this machine, whose tasks share the downloads."""
-    with fetched(_files_in(task), Cache(scratch / "fetched", IDLE_BYTES)) as copies:
-        # deepcopy puts the entry of its memo wherever that object occurs.
-        yield deepcopy(task, {id(file): copy for file, copy in copies}) if copies else task
 
 
 def _run_task(

@@ -9,7 +9,7 @@ from gsla4rec.pipeline.runner.markers import Output
 from gsla4rec.pipeline.runner.store import Stage, Store, parts_of
 from gsla4rec.settings import Settings
 from gsla4rec.tables.artifacts import Part, sessions_before
-from gsla4rec.tables.signals import GROUP_SAMPLES, spread_evenly
+from gsla4rec.tables.signals import GROUP_SAMPLES, subsample_groups
 
 _TASKS = "gsla4rec.pipeline.samples.tasks"
 PREFIXES = Stage("prefixes", "gsla4rec.pipeline.samples.prefixes:write_prefixes", version=2)
@@ -87,7 +87,7 @@ def _scored_groups(parts: Sequence[Part], at_most: int | None) -> list[list[int]
         for group in range(math.ceil(part.rows / GROUP_SAMPLES))
     ]
     chosen: list[list[int]] = [[] for _ in parts]
-    for at, group in spread_evenly(groups, at_most if _rows(parts) > (at_most or 0) else None):
+    for at, group in subsample_groups(groups, at_most if _rows(parts) > (at_most or 0) else None):
         chosen[at].append(group)
     return chosen
 

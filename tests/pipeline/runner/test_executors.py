@@ -3,12 +3,14 @@ import signal
 import threading
 import time
 
+import polars as pl
 import pytest
 from distributed import LocalCluster
 
 import gsla4rec
 from gsla4rec import InputError
 from gsla4rec.pipeline.runner.executors import PROCESS_MEMORY, for_processes, worker_share
+from gsla4rec.pipeline.runner.store import open_store
 from gsla4rec.settings.resources import Resources
 from tests.helpers import checksums
 
@@ -34,6 +36,12 @@ def test_a_fault_found_on_a_local_cluster_reaches_the_user(shop_log, tmp_path, c
     with pytest.raises(InputError, match="sku"):
         gsla4rec.prepare(shop_log, out=tmp_path, item="sku", executor="dask", threads=1)
     assert "Traceback" not in capfd.readouterr().err
+
+
+def test_polars_has_one_thread_in_a_local_clusters_process(tmp_path, monkeypatch):
+    monkeypatch.delenv("POLARS_MAX_THREADS", raising=False)
+    with open_store(tmp_path, threads=1, executor="dask") as store:
+        assert store.pool.map(lambda *_: pl.thread_pool_size(), [None]) == [1]
 
 
 @pytest.mark.parametrize("address", ["nonsense://scheduler", "127.0.0.1:abc"])

@@ -5,8 +5,7 @@ import pytest
 
 from gsla4rec import InputError
 from gsla4rec.pipeline.buckets import Partition
-from gsla4rec.pipeline.runner import store
-from gsla4rec.pipeline.runner.store import local_inputs
+from gsla4rec.storage.stored import local_inputs
 from gsla4rec.storage.urls import Url
 from gsla4rec.tables.artifacts import Part
 
@@ -34,7 +33,7 @@ def test_parts_at_any_depth_become_local_and_are_shared(tmp_path):
 
 
 def test_only_copies_that_no_task_is_using_are_evicted(tmp_path, monkeypatch):
-    monkeypatch.setattr(store, "IDLE_BYTES", 0)
+    monkeypatch.setattr("gsla4rec.storage.stored.IDLE_BYTES", 0)
     running, shared, done, new = (stored(b"%d" % number) for number in range(4))
     with local_inputs({"parts": [running]}, tmp_path):
         with local_inputs({"parts": [shared, done]}, tmp_path):
