@@ -11,7 +11,7 @@ from gsla4rec.analysis.inspection.sample import describe_sample
 from gsla4rec.common.errors import InputError
 from gsla4rec.pipeline.buckets.shuffle import scan_events
 from gsla4rec.pipeline.clean.cuts import Cuts
-from gsla4rec.pipeline.clean.filtering import apply_rules, with_items, with_split
+from gsla4rec.pipeline.clean.filtering import apply_rules, with_items, with_split, with_split_time
 from gsla4rec.pipeline.clean.ordering import TIME, order_clicks
 from gsla4rec.pipeline.clean.rules import Context
 from gsla4rec.settings.cleaning import Clean
@@ -49,21 +49,23 @@ def _clean_again(artifacts: Artifacts, session: str, rows: int) -> Iterator[dict
     parts = artifacts.parts("events")
     for given in dict.fromkeys(part.split for part in parts):  # the splits that the files came in
         log = scan_events([part for part in parts if part.split == given])
-        clicks = order_clicks(log.filter(session=session).collect(), clean.recipe)
+        clicks, names, own_items = order_clicks(log.filter(session=session).collect(), clean.recipe)
         if clicks.is_empty():
             continue
         context = Context(clean, cuts.within(given), item_counts, items)
         sound, early = apply_rules(clicks, context, before_cuts=True)
-        split = with_split(sound if len(sound) else clicks, context.cuts)["split"][0]
-        kept, late = apply_rules(with_items(with_split(sound, context.cuts), context), context)
+        timed = with_split_time(sound if len(sound) else clicks, clean.recipe)
+        labelled = with_split(timed, names.to_frame(), context.cuts)
+        remaining = with_items(labelled.head(len(sound)), own_items.to_frame(), context)
+        kept, late = apply_rules(remaining, context)
         reasons = {row: reason for reason, dropped in (early | late).items() for row in dropped}
         shown = clicks.head(rows).select("item", pl.col("time").cast(TIME), "row").rows()
         yield {
-            "split": split,
+            "split": labelled["split"][0],
             "read": len(clicks),
             "kept": len(kept),
             "clicks": [
-                {"item": item, "time": time and str(time), "dropped": reasons.get(row)}
+                {"item": own_items[item], "time": time and str(time), "dropped": reasons.get(row)}
                 for item, time, row in shown
             ],
         }

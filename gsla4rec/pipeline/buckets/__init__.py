@@ -16,7 +16,7 @@ from gsla4rec.tables.artifacts import Part
 EVENTS_PER_BUCKET = 1_000_000
 BYTES_PER_EVENT = 10  # about the least that a stage writes, for the check of free space
 
-BUCKETS = Stage("buckets", f"{__name__}.shuffle:shuffle_events", version=3, interim=True)
+BUCKETS = Stage("buckets", f"{__name__}.shuffle:shuffle_events", version=4, interim=True)
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,10 @@ def scan(*parts: Part) -> pl.LazyFrame:
     return pl.scan_parquet([part.path for part in parts], glob=False, hive_partitioning=False)
 
 
+def read(*parts: Part) -> pl.DataFrame:
+    return scan(*parts).collect(engine="in-memory").rechunk()
+
+
 def scan_events(parts: Sequence[Part], first_file: int = 0) -> pl.LazyFrame:
     """Consecutive files of events, with `row` made file × ROWS_PER_FILE + row in the file."""
     ends = pl.lit(pl.Series([part.rows for part in parts]).cum_sum())
@@ -56,14 +60,13 @@ def read_partition(partition: Partition) -> pl.DataFrame:
 def write(path: Path, *row_groups: pl.DataFrame) -> None:
     """Write Parquet whose bytes depend on the rows alone, not on how threads chunked them."""
     schema = row_groups[0].schema
-    repeating = ["item", "order", "split"]
     rising = [name for name, kind in schema.items() if kind.is_integer() or kind.is_temporal()]
     with pq.ParquetWriter(
         path,
         row_groups[0].clear().to_arrow().schema,
         compression="lz4",
-        use_dictionary=repeating,
-        column_encoding={name: "DELTA_BINARY_PACKED" for name in rising if name not in repeating},
+        use_dictionary=["order", "split"],
+        column_encoding=dict.fromkeys(rising, "DELTA_BINARY_PACKED"),
         write_statistics=["partition_number", "session_id", "split"],
         store_schema=False,  # or Arrow would read back Polars' large_string and large_list
     ) as writer:

@@ -7,8 +7,10 @@ import polars as pl
 
 from gsla4rec.common.errors import InputError
 from gsla4rec.pipeline.buckets import Partition
-from gsla4rec.pipeline.buckets.shuffle import read_partition, scan, write, write_partitions
+from gsla4rec.pipeline.buckets.shuffle import read, read_partition, scan, write, write_partitions
+from gsla4rec.pipeline.clean.ordering import to_sessions
 from gsla4rec.pipeline.clean.queries import select
+from gsla4rec.pipeline.clean.rules import Bucket
 from gsla4rec.pipeline.runner.store import Workspace
 from gsla4rec.tables.artifacts import SPLITS, Part
 
@@ -17,9 +19,10 @@ BATCH_SESSIONS = 1_000_000
 TIME_ORDER = ("split_time", "first_row")
 
 
-def look_up(table: Part, items: pl.Series) -> pl.DataFrame:
-    """The rows of `table` for the items of one bucket, which may be few of the whole log's."""
-    return scan(table).join(items.unique().to_frame("item").lazy(), on="item", how="semi").collect()
+def look_up(table: Part, items: pl.DataFrame) -> pl.DataFrame:
+    """The row of `table` for each of a bucket's items, which may be few of the whole log's."""
+    own = scan(table).join(items.lazy(), on="item", how="semi").collect()
+    return items.join(own, on="item", how="left", maintain_order="left")
 
 
 def add_counts(workspace: Workspace, counts: Sequence[Part], table: str) -> None:
@@ -51,23 +54,33 @@ def plan_files(workspace: Workspace, sort_keys: Sequence[Part], samples_per_file
 
 
 def encode_sessions(
-    workspace: Workspace, kept: Sequence[Part], items: Part, files: Part, files_per_task: int
+    workspace: Workspace,
+    bucket: Bucket,
+    kept: Sequence[Part],
+    sort_keys: Sequence[Part],
+    items: Part,
+    files: Part,
+    files_per_task: int,
 ) -> None:
-    """Give a bucket's items their numbers, and shuffle its sessions to their files' tasks."""
-    sessions = scan(*kept).collect()
-    known = look_up(items, sessions["items"].explode())
-    item_id = pl.element().replace_strict(known["item"], known["item_id"], return_dtype=pl.Int32)
+    """Make a bucket's kept clicks lists of item numbers, and shuffle them to their files' tasks."""
+    clicks = read(bucket["clicks"])[read(*kept)["click_index"].sort()]
+    item_ids = look_up(items, read(bucket["item_names"]))["item_id"]
+    lists = to_sessions(
+        clicks.with_columns(item=item_ids[clicks["item"]]),
+        pl.exclude("session", "item", "time", "row"),
+    )
     key = pl.struct(pl.col("split").cast(pl.Enum(SPLITS)).to_physical(), *TIME_ORDER)
     firsts = scan(files).select(key).collect().to_series()
     file = pl.lit(firsts).search_sorted(key, side="right") - 1
-    sessions = sessions.with_columns(pl.col("items").list.eval(item_id), file=file)
+    keys = read(*sort_keys).sort("session").select("split", *TIME_ORDER, file=file)
+    sessions = lists.with_columns(*read(bucket["session_names"])[lists["session"]], *keys)
     tasks = math.ceil(files.rows / files_per_task)
     write_partitions(workspace, sessions, pl.col("file") // files_per_task, tasks)
 
 
 def write_sessions(workspace: Workspace, partition: Partition, files: Part) -> None:
     """Sort a partition's sessions, number them, and write its files of `sessions`."""
-    first_ids = scan(files).collect()["session_id"]
+    first_ids = read(files)["session_id"]
     sessions = read_partition(partition).sort("file", *TIME_ORDER).drop(TIME_ORDER)
     for (file, split), rows in sessions.group_by("file", "split", maintain_order=True):
         ids = pl.int_range(pl.len(), dtype=pl.Int32).alias("session_id") + first_ids[file]

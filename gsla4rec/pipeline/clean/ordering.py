@@ -11,16 +11,19 @@ from gsla4rec.pipeline.ingest import Events
 TIME = pl.Datetime("us", "UTC")
 
 
-def order_clicks(events: pl.DataFrame, recipe: str = "strict") -> pl.DataFrame:
-    """Sort by session, `order`, time and position in the files, and add `split_time`."""
+def order_clicks(
+    events: pl.DataFrame, recipe: str = "strict"
+) -> tuple[pl.DataFrame, pl.Series, pl.Series]:
+    """The clicks by session, `order`, time and position in the files, and the sessions and items.
+
+    In the clicks `session` and `item` are indices into those two, since text is slow to work on.
+    """
     keys = ["order"] if recipe == "literature" else ["order", "time"]
     keys = [key for key in keys if key in events and not events[key].has_nulls()]
-    split_time = pl.col("time").cast(pl.Int64)
-    if events["time"].has_nulls():
-        split_time = pl.col("row").min().over("session")
-    elif recipe == "literature":  # a session's date is that of its last row
-        split_time = split_time.max_by("row").over("session")
-    return events.sort("session", *keys, "row").with_columns(split_time=split_time)
+    session, item = (events[name].to_arrow().dictionary_encode() for name in ("session", "item"))
+    clicks = events.with_columns(session=pl.Series(session.indices), item=pl.Series(item.indices))
+    clicks = clicks.sort("session", *keys, "row").drop("order", strict=False)
+    return clicks, pl.Series("session", session.dictionary), pl.Series("item", item.dictionary)
 
 
 def to_sessions(clicks: pl.DataFrame, *columns: pl.Expr) -> pl.DataFrame:
@@ -40,6 +43,6 @@ def ordered_sessions(events: Events) -> Iterator[pa.RecordBatch]:
     schema = pa.schema({"session": pa.string(), "items": pa.list_(pa.string()), "times": times})
     for buckets in events.buckets.values():
         for bucket in buckets:
-            clicks = order_clicks(read_partition(bucket))
-            sessions = to_sessions(clicks, pl.col("row").min()).sort("row").drop("row")
+            clicks, names, items = order_clicks(read_partition(bucket))
+            sessions = to_sessions(clicks.with_columns(items[clicks["item"]])).with_columns(names)
             yield from sessions.to_arrow().cast(schema).to_batches(50_000)

@@ -1,8 +1,9 @@
 """The cleaning rules, in the order that they apply.
 
-A rule sees one row for each click that the rules before it kept, with every column of `events`.
-A session's clicks are consecutive and in click order. The rules before `past_cut` apply before
-the cuts are found and the items counted, so what they drop changes neither.
+A rule sees one row for each click that the rules before it kept, with `time`, `row`, the
+columns of `source.keep`, and integer codes for `session` and `item`. A session's clicks are
+consecutive and in click order. The rules before `past_cut` apply before the cuts are found and the
+items counted, so what they drop changes neither.
 """
 
 from collections.abc import Callable
@@ -15,9 +16,10 @@ from gsla4rec.pipeline.clean.cuts import Cuts
 from gsla4rec.settings.cleaning import Clean
 from gsla4rec.tables.artifacts import Part
 
-VERSION = 6  # of the cleaning stages. Raise it when a rule changes
+VERSION = 7  # of the cleaning stages. Raise it when a rule changes
 
 type Condition = pl.Expr  # an alias, since annotating a field with it would import Polars
+type Bucket = dict[str, Part]  # the files that `order_bucket` wrote, by table
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Rule(NamedTuple):
     applies: Callable[[Context], object] = lambda context: True
 
 
-# A click also has `split_time` and, from `past_cut` on, `split`, `period_end` and `item_clicks`.
+# From `past_cut` on, a click also has `split_time`, `split`, `period_end` and `item_clicks`.
 RULES = [
     Rule(
         "past_cut",

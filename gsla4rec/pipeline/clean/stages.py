@@ -18,7 +18,7 @@ from gsla4rec.common.errors import InputError
 from gsla4rec.common.progress import log as logger
 from gsla4rec.pipeline.buckets import BYTES_PER_EVENT, run_shuffle
 from gsla4rec.pipeline.clean.cuts import Cuts
-from gsla4rec.pipeline.clean.rules import RULES, VERSION, Context
+from gsla4rec.pipeline.clean.rules import RULES, VERSION, Bucket, Context
 from gsla4rec.pipeline.ingest import Events
 from gsla4rec.pipeline.runner.markers import Output
 from gsla4rec.pipeline.runner.store import Stage, Store, parts_of
@@ -27,7 +27,7 @@ from gsla4rec.tables.artifacts import SPLITS, Part
 
 SAMPLES_PER_FILE = 130_000
 FILES_PER_TASK = 6
-WORKING_COLUMNS = ("partition_number", "split_time", "period_end", "item_clicks", "first_row")
+WORKING_COLUMNS = "partition_number split_time period_end item_clicks first_row click_index"
 
 
 def _stage(name: str, function: str, interim: bool = True) -> Stage:
@@ -73,22 +73,23 @@ def clean_sessions(store: Store, events: Events, clean: Clean, split: Split) -> 
     given = [name for name, buckets in events.buckets.items() for _ in buckets]
     tasks = [{"bucket": one, "context": Context(clean)} for one in chain(*events.buckets.values())]
     ordered = store.run(ORDER, tasks, BYTES_PER_EVENT * read // len(tasks))
+    buckets = [{part.table: part for part in output.parts} for output in ordered]
 
     def each_bucket(stage: Stage, cuts: Cuts, *known: Part) -> list[Output]:
         """`known` is `item_counts` and then `items`, as far as they exist yet."""
         tasks = [
             {"bucket": bucket, "context": Context(clean, cuts.within(name), *known)}
-            for name, bucket in zip(given, parts_of(ordered, "clicks"), strict=True)
+            for name, bucket in zip(given, buckets, strict=True)
         ]
         return store.run(stage, tasks)
 
-    def cut(buckets: list[Output]) -> Cuts:
-        starts = compress(parts_of(buckets, "starts"), (name in (None, "train") for name in given))
+    def cut(outputs: list[Output]) -> Cuts:
+        starts = compress(parts_of(outputs, "starts"), (name in (None, "train") for name in given))
         task = {"starts": list(starts), "split": split, "recipe": clean.recipe}
         return Cuts(**store.run(CUTS, [task])[0].notes)
 
-    def add_up(stage: Stage, buckets: list[Output]) -> Part:
-        task = {"counts": parts_of(buckets, "counts"), "table": stage.name}
+    def add_up(stage: Stage, outputs: list[Output]) -> Part:
+        task = {"counts": parts_of(outputs, "counts"), "table": stage.name}
         return store.run(stage, [task])[0].parts[0]
 
     if clean.recipe == "literature":  # the whole log is filtered, and what remains sets the cut
@@ -108,7 +109,7 @@ def clean_sessions(store: Store, events: Events, clean: Clean, split: Split) -> 
         raise RuntimeError(f"Cleaning lost track of some clicks: {counts}")
     _check_splits(clicks, counts, {"valid": split.valid, "test": split.test} | events.buckets)
 
-    sessions = _number_sessions(store, history, test, items)
+    sessions = _number_sessions(store, buckets, history, test, items)
     _release_memory()
     return Cleaned(
         sessions=sessions,
@@ -125,13 +126,16 @@ def clean_sessions(store: Store, events: Events, clean: Clean, split: Split) -> 
 
 
 def _number_sessions(
-    store: Store, history: list[Output], test: list[Output], items: Part
+    store: Store, buckets: list[Bucket], history: list[Output], test: list[Output], items: Part
 ) -> list[Part]:
     """A distributed sort: find where each file begins, shuffle by file, and sort each."""
     keys = parts_of(history + test, "sort_keys")
     [files] = store.run(FILES, [{"sort_keys": keys, "samples_per_file": SAMPLES_PER_FILE}])[0].parts
     shared = {"items": items, "files": files, "files_per_task": FILES_PER_TASK}
-    tasks = [shared | {"kept": parts_of(two, "kept")} for two in zip(history, test, strict=True)]
+    tasks = [
+        shared | {"bucket": bucket} | {name: parts_of(two, name) for name in ("kept", "sort_keys")}
+        for bucket, *two in zip(buckets, history, test, strict=True)
+    ]
     partitions = run_shuffle(store, ENCODE, tasks, math.ceil(files.rows / FILES_PER_TASK))
     written = store.run(SESSIONS, [{"partition": one, "files": files} for one in partitions])
     return parts_of(written, "sessions")
@@ -161,7 +165,7 @@ def _refuse_impossible(events: Events, clean: Clean, split: Split) -> None:
             "clean.recipe=literature cuts the log itself, but these files are already split. "
             "Name them all in source.path, or use clean.recipe=strict."
         )
-    for name in (*WORKING_COLUMNS, *(f"target_{name}" for name in events.kept)):
+    for name in (*WORKING_COLUMNS.split(), *(f"target_{name}" for name in events.kept)):
         if name.lower() in map(str.lower, events.kept):
             raise InputError(
                 f"source.keep names '{name}', but the pipeline makes a column of that name. "

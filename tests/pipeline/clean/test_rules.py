@@ -107,7 +107,10 @@ def test_an_empty_result_says_where_the_clicks_went(clean):
 def test_a_rule_before_the_cuts_is_counted_and_traced_and_moves_no_cut(
     write_log, tmp_path, monkeypatch
 ):
-    stray = rules.Rule("stray", "is on item x", drops=lambda c: pl.col("item") == "x")
+    def is_stray(context):
+        return ~pl.col("time").dt.epoch("s").is_between(1_700_000_000, 1_700_000_060)
+
+    stray = rules.Rule("stray", "is outside the first minute", drops=is_stray)
     for module in (filtering, stages):
         monkeypatch.setattr(module, "RULES", [stray, *rules.RULES])
     rows = [*sessions_of(s=(0, "ab"), t=(10, "ab"), only=(99, "xx")), ("t", "x", -5)]
