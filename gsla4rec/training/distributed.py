@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
@@ -22,28 +22,27 @@ class World:
 
     rank: int = 0
     size: int = 1
-    host_group: Any = None  # gloo's, in which waiting for rank 0 costs nothing
-    device_group: Any = None  # for gradients
+    groups: dict[str, Any] = field(default_factory=dict)  # by device type. All waits use the CPU's
 
     def broadcast[T](self, value: T) -> T:
         """Rank 0's `value`."""
         values = [value]
         if self.size > 1:
-            dist.broadcast_object_list(values, 0, self.host_group)
+            dist.broadcast_object_list(values, 0, self.groups["cpu"])
         return values[0]
 
     def sum(self, tensor: Tensor) -> Tensor:
         total = tensor.to("cpu", copy=True)
         if self.size > 1:
-            dist.all_reduce(total, group=self.host_group)
+            dist.all_reduce(total, group=self.groups["cpu"])
         return total
 
     def data_parallel(self, module: nn.Module) -> nn.Module:
         if self.size == 1:
             return module
         # A static graph allows the layers that a variant of the model leaves unused.
-        wrap = nn.parallel.DistributedDataParallel
-        return wrap(module, process_group=self.device_group, static_graph=True)
+        group = self.groups[next(module.parameters()).device.type]
+        return nn.parallel.DistributedDataParallel(module, process_group=group, static_graph=True)
 
 
 @contextmanager
@@ -62,14 +61,15 @@ def join_world(device: torch.device) -> Iterator[World]:
             f"WORLD_SIZE is set, but not as torchrun sets it: {error}. Start the ranks with "
             "torchrun, or unset WORLD_SIZE."
         ) from None
-    host: Any = dist.new_group(backend="gloo", timeout=timedelta(days=20))
-    gradients: Any = dist.new_group(backend="nccl") if device.type == "cuda" else host
-    world = World(dist.get_rank(), dist.get_world_size(), host, gradients)
+    world = World(dist.get_rank(), dist.get_world_size())
+    world.groups["cpu"] = dist.new_group(backend="gloo", timeout=timedelta(days=20))
+    if device.type == "cuda":
+        world.groups["cuda"] = dist.new_group(backend="nccl")
     try:
         with silenced() if world.rank else nullcontext():
             yield world
-        if gradients is not host:  # never on an error: with a rank still waiting, this can hang
-            dist.destroy_process_group(gradients)
+        if device.type == "cuda":  # never on an error: with a rank still waiting, this can hang
+            dist.destroy_process_group(world.groups.pop("cuda"))
     except RuntimeError as error:
         if not re.search("Connection (closed|reset) by peer|Broken pipe", str(error)):
             raise
@@ -77,6 +77,5 @@ def join_world(device: torch.device) -> Iterator[World]:
             f"Rank {world.rank} of {world.size} stopped because another rank did, whose output "
             "has the cause. The same command resumes from the last checkpoint."
         ) from error
-    finally:
-        host.abort()  # closes its connections, which ends the other ranks' wait
-        dist.destroy_process_group(host)
+    finally:  # with its last reference gloo closes the connections, which ends the others' wait
+        dist.destroy_process_group(world.groups.pop("cpu"))

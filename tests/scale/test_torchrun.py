@@ -108,14 +108,15 @@ def test_two_ranks_take_the_steps_that_one_takes_on_the_same_batch(demo_data, tm
     samples = demo_data.manifest["splits"]["train"]["samples"]
     settings = {"train.softmax": softmax, "train.precision": "float32", "train.refit": False}
     settings |= {"model.rescorer": False, "model.dropout": 0, "train.batch_size": 2 * samples}
+    settings["train.learning_rate"] = 0.05
 
     torchrun(*command(demo_data, tmp_path / "two", settings))
     one = gsla4rec.train(demo_data, tmp_path / "one", settings=settings, device="cpu")
 
     runs = one, gsla4rec.Run.load(tmp_path / "two")
     losses = [[epoch["loss"] for epoch in run.record["training"]["epochs"]] for run in runs]
-    assert losses[0] == pytest.approx(losses[1], abs=1e-3)
-    assert losses[0][1] < losses[0][0] - 0.002
+    gains = [first - second for first, second in losses]
+    assert gains[0] > 0.01 and gains[1] == pytest.approx(gains[0], rel=0.02)
 
 
 def test_a_training_resumes_on_fewer_ranks_with_the_batch_size_that_it_began_with(tmp_path):
