@@ -10,7 +10,7 @@ demo: $(VENV)/installed
 	$(BIN)/gsla4rec recommend out/demo/run demo-0023 demo-0244 -k 5
 
 test: $(VENV)/installed
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # Real servers on loopback. SeaweedFS comes from conda-forge, so this needs micromamba.
 test-scale: $(VENV)/installed $(VENV)/seaweedfs/bin/weed
