@@ -26,11 +26,10 @@ def main() -> None:
     rows = []
     with open_runner(os.process_cpu_count() or 1) as ours:
         theirs, out = replace(ours, source=ours.scratch / "release"), ours.scratch / "out"
-        for words in (
-            ["clone", ROOT, theirs.source],
-            ["-C", theirs.source, "checkout", options.commit],
-        ):
-            subprocess.run(["git", *words, "--quiet"], check=True)
+        subprocess.run(["git", "clone", "--quiet", ROOT, theirs.source], check=True)
+        subprocess.run(
+            ["git", "checkout", "--quiet", options.commit], cwd=theirs.source, check=True
+        )
         theirs.call("workloads:warm_up")
         for job in options.jobs:
             finished = defaultdict(list)

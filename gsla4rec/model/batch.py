@@ -15,11 +15,15 @@ GRAPH_COLUMNS = ("nodes", "clicks", "degrees", "adjacent")
 
 
 class Batch(NamedTuple):
-    """B samples with T clicks and N nodes in all. Nodes are numbered across the batch."""
+    """B samples laid end to end, with T clicks and N nodes in all.
+
+    A sample's nodes are its prefix's distinct items and, past one hop, nearby items of its
+    neighbour graph. Nodes are numbered across the batch.
+    """
 
     nodes: Tensor  # [N] each node's item
-    adjacent: Tensor  # [E] the items next to each node in the neighbour graph
-    adjacent_nodes: Tensor  # [E] the same as nodes; empty for one hop, which has no use for it
+    adjacent: Tensor  # [A] the items next to each node in the neighbour graph
+    adjacent_nodes: Tensor  # [A] the same as nodes; empty for one hop, which has no use for it
     adjacent_offsets: Tensor  # [N + 1] where each node's entries start
     edges: Tensor  # [2, T − B] the session graph: from and to, once per step
     clicks: Tensor  # [T] each click's node

@@ -60,7 +60,7 @@ def to_device(value: Any, device: torch.device) -> Any:
 
 
 def keep_freed_memory() -> None:
-    """Avoid page faults at each step: glibc keeps twice the largest freed block, up to 32 MB."""
+    """Free one large block. glibc then keeps such blocks, which spares each step page faults."""
     torch.empty(31 * 2**20, dtype=torch.uint8)
 
 

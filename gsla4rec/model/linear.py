@@ -9,7 +9,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     is_small = x.numel() < 2**16 or len(weight) < 8
     if is_small or not x.is_cpu or torch.is_grad_enabled():
         return F.linear(x, weight, bias)
-    # torch takes oneDNN for a strided convolution. In an image of one line, it skips nothing.
+    # A stride of 2 in height makes torch choose oneDNN. The height is 1, so no input is skipped.
     image = x.contiguous().view(1, 1, -1, x.shape[-1]).permute(0, 3, 1, 2)
     return F.conv2d(image, weight[..., None, None], bias, (2, 1))[0, :, 0].T.view(*x.shape[:-1], -1)
 

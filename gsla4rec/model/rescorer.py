@@ -29,7 +29,7 @@ class Member(nn.Module):
         self.output = nn.Linear(WIDTH, 1, bias=False)
 
     def forward(self, x: Tensor, is_padding: Tensor) -> Tensor:
-        """x [B, C, F] and is_padding [B, C] to log-probabilities [B, C]."""
+        """x [B, L, F] and is_padding [B, L] to log-probabilities [B, L]."""
         h = self.encode(x).relu_()
         direct = self.direct(x)[..., 0].float().masked_fill(is_padding, -torch.inf)
         summary = (self.attention(h)[..., 0] + direct).softmax(1)[:, None] @ h
@@ -49,7 +49,7 @@ class Rescorer(nn.Module):
         self.members = nn.ModuleList(Member(len(features)) for _ in range(MEMBERS))
 
     def forward(self, features: Tensor, is_padding: Tensor) -> Tensor:
-        """Features [B, C, F] to each member's log-probabilities, [MEMBERS, B, C]."""
+        """B shortlists padded to length L, [B, L, F], to log-probabilities [MEMBERS, B, L]."""
         # The clamp keeps a feature that hardly varied in fitting from taking over later.
         x = autocast_once(features.float().sub(self.mean).div_(self.std).clamp_(-10, 10))
         return torch.stack([member(x, is_padding) for member in self.members])

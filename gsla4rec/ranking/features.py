@@ -43,6 +43,8 @@ def compute_features(shortlist: Shortlist, items: Items, settings: Model) -> Fea
 
 
 def _from_network(shortlist: Shortlist, items: Items) -> Features:
+    """Dot products of a candidate's vector with its sample's probes: the session vector, the sums
+    of the prefix's items and of two kinds of votes, and each of the last clicks."""
     prefixes, vectors = shortlist.prefixes, items.vectors
     votes = shortlist.signals[[SIGNALS.index("rare_votes"), SIGNALS.index("rules")]]
     votes[:, shortlist.of_clicks] = 0
@@ -57,7 +59,7 @@ def _from_network(shortlist: Shortlist, items: Items) -> Features:
     products = shortlist.dot(vectors, probes)
 
     log_probs = products[0] - shortlist.repeat(shortlist.retrieved.log_totals)
-    ranks = np.full(len(log_probs), 4.5, np.float32)
+    ranks = np.full(len(log_probs), 4.5, np.float32)  # the log of a rank past the network's best
     ranks[shortlist.of_best] = np.log1p(np.arange(len(shortlist.of_best.T)))
     best = shortlist.repeat(shortlist.retrieved.best.scores[:, 0])
     return {

@@ -25,6 +25,7 @@ class Retrieved(NamedTuple):
     log_totals: np.ndarray  # [B] log Σ exp(logit) over the catalogue
 
 
+@torch.inference_mode()
 def retrieve(sessions: Tensor, vectors: Tensor, k: int, excluded: Excluded | None) -> Retrieved:
     """The best k items, or all if there are fewer. An excluded item scores −inf."""
     step, blocks = TILE_SESSIONS[sessions.device.type], []

@@ -21,6 +21,7 @@ def recommend(
     sessions: Any = None,
     out: str | os.PathLike[str] | None = None,
     k: int = 20,
+    times: Sequence[Any] | None = None,
     exclude_seen: bool = False,
     allow: Iterable[RawId] | str | os.PathLike[str] | None = None,
     explain: bool = False,
@@ -37,8 +38,9 @@ def recommend(
         raise InputError("Give the session's ITEMs, or else --sessions FILE.")
     if bool(sources) != bool(out):
         raise InputError("--sessions and --out go together.")
-    if sources and explain:
-        raise InputError("--explain is for one session's ITEMs, not for --sessions.")
+    if sources and (explain or times is not None):
+        option = "--explain" if explain else "`times`"
+        raise InputError(f"{option} is for one session's ITEMs, not for --sessions.")
     unused = [key for key, value in reading.items() if value and key not in _IGNORED]
     if unused and not sources:
         flag = "set" if unused[0] == "settings" else unused[0]
@@ -48,7 +50,7 @@ def recommend(
     recommender = Recommender.load(run, device)
     if not sources:
         with torch_threads(reading.get("threads")):
-            return recommender.recommend(items, explain=explain, **choices)
+            return recommender.recommend(items, times=times, explain=explain, **choices)
     count = recommender.recommend_sessions(*sources, out=out, **choices, **reading)
     log.info("Wrote recommendations for %s sessions to %s.", f"{count:,}", out)
     return {"sessions": count, "out": str(out)}

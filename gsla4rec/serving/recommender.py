@@ -152,7 +152,7 @@ def _microseconds(times: Sequence[datetime | float] | None, count: int) -> np.nd
     if len(times) != count:
         raise InputError(f"There are {count} items but {len(times)} times. Give one for each.")
     if (given := np.asarray(times)).dtype.kind == "M":
-        return given.astype("datetime64[us]").astype(np.float64)
+        return (given - np.datetime64(0, "us")) / np.timedelta64(1, "us")  # NaT becomes NaN
     if wrong := [time for time in times if not isinstance(time, datetime | Real)]:
         raise InputError(f"A time must be a datetime or epoch seconds, not {wrong[0]!r}.")
     return np.round([1e6 * (t.timestamp() if isinstance(t, datetime) else t) for t in times])

@@ -65,7 +65,9 @@ def save_tensors(tensors: Tensors, path: Path, metadata: dict[str, str] | None =
 
 
 def with_prefix(prefix: str, tensors: Mapping[str, Tensor], copy: bool = False) -> Tensors:
-    return {f"{prefix}.{name}": x.clone() if copy else x for name, x in tensors.items()}
+    return {
+        f"{prefix}.{name}": x.to("cpu", copy=True) if copy else x for name, x in tensors.items()
+    }
 
 
 def without_prefix(prefix: str, tensors: Tensors) -> Tensors:

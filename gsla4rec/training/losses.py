@@ -45,24 +45,32 @@ def full_step(shard: pa.Table, hops: int, n_items: int) -> Step:
     return Step(Batch.from_arrow(shard, hops).padded(), targets, corrections)
 
 
+class NegativeSampler:
+    """Draws uniformly from the items that have clicks."""
+
+    def __init__(self, clicks: np.ndarray, negatives: int) -> None:
+        self.known, self.shares = np.flatnonzero(clicks), clicks / clicks.sum(dtype=np.float64)
+        self.negatives = negatives
+
+    def draw(self, targets: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, ...]:
+        """The distinct targets and then negatives, and each one's chance of being a candidate."""
+        distinct, wanted = np.unique(targets), min(len(targets) + self.negatives, len(self.known))
+        drawn = random.choice(self.known, wanted, replace=False)
+        drawn = drawn[~np.isin(drawn, distinct)][: wanted - len(distinct)]
+        candidates = np.concatenate([distinct, drawn])
+        not_drawn = 1 - len(drawn) / max(len(self.known) - len(distinct), 1)
+        return candidates, 1 - (1 - self.shares[candidates]) ** len(targets) * not_drawn
+
+
 def sampled_step(
-    shard: pa.Table, hops: int, shares: np.ndarray, negatives: int, random: np.random.Generator
+    shard: pa.Table, hops: int, sampler: NegativeSampler, random: np.random.Generator
 ) -> Step:
-    """The candidates are the batch's targets and uniform negatives, with the logQ correction.
-
-    `shares` is each item's share of the clicks. One with none is never drawn.
-    """
-    known, targets = np.flatnonzero(shares), np.unique(shard["target"].to_numpy())
-    wanted = min(len(shard) + negatives, len(known))
-    drawn = random.choice(known, wanted, replace=False)
-    drawn = drawn[~np.isin(drawn, targets, kind="table")][: wanted - len(targets)]
-    candidates = np.concatenate([targets, drawn])
-    not_drawn = 1 - len(drawn) / max(len(known) - len(targets), 1)
-    chances = 1 - (1 - shares[candidates]) ** len(shard) * not_drawn
-
-    batch, is_other = Batch.from_arrow(shard, hops), np.zeros(len(shares), bool)
-    is_other[batch.adjacent.numpy()], is_other[candidates] = True, False  # a node is its own too
-    item_ids, index = np.append(candidates, is_other.nonzero()), np.empty(len(shares), np.int64)
+    """The candidates are the batch's targets and negatives, with the logQ correction."""
+    batch = Batch.from_arrow(shard, hops)
+    candidates, chances = sampler.draw(shard["target"].to_numpy(), random)
+    # Every node is adjacent to itself, so these include the nodes.
+    item_ids = np.append(candidates, np.setdiff1d(batch.adjacent.numpy(), candidates))
+    index = np.empty(len(sampler.shares), np.int64)
     index[item_ids] = np.arange(len(item_ids))
     nodes, adjacent, labels = (
         torch.from_numpy(index[np.asarray(items)])

@@ -35,9 +35,9 @@ LEARNING_RATE = WEIGHT_DECAY = 1e-2
 
 class _Batch(NamedTuple):
     names: list[str]
-    features: np.ndarray  # [B, C, F]
-    is_padding: np.ndarray  # [B, C]
-    targets: np.ndarray  # [B] among the C
+    features: np.ndarray  # [B, L, F]
+    is_padding: np.ndarray  # [B, L]
+    targets: np.ndarray  # [B] among the L
 
 
 def fit_rescorer(

@@ -72,15 +72,16 @@ def train(
             return run
 
         map_requests(Part.verify, inputs[share_of_host()])
-        checkpoint = world.broadcast(folder and load_checkpoint(folder.checkpoint))
-        progress = checkpoint[0] if checkpoint else Progress(world.size)
+        checkpoint = folder and load_checkpoint(folder.checkpoint)
+        progress, tensors = checkpoint or (Progress(world.size), {})
+        progress = world.broadcast(progress)
         samples = manifest["splits"]["train"]["samples"]
         resolved = replace(resolved, train=resolved.train.sized(samples, progress.world_size))
         trainer = Trainer(data, resolved, where, world, folder)
-        if checkpoint:
+        if progress.epochs or progress.step:
             log.info("Resuming after epoch %d, step %d.", len(progress.epochs), progress.step)
-            trainer.restore(checkpoint[1])
-        del checkpoint
+            trainer.restore(tensors)
+        del checkpoint, tensors
         trainer.fit(progress)
         if folder:
             weights, training = _finish(trainer, progress)

@@ -25,7 +25,14 @@ from gsla4rec.tables.signals import POPULARITY
 from gsla4rec.training.checkpoints import Progress, Tensors, with_prefix, without_prefix
 from gsla4rec.training.distributed import World
 from gsla4rec.training.loader import ShardLoader
-from gsla4rec.training.losses import COLUMNS, SoftmaxLoss, Step, full_step, sampled_step
+from gsla4rec.training.losses import (
+    COLUMNS,
+    NegativeSampler,
+    SoftmaxLoss,
+    Step,
+    full_step,
+    sampled_step,
+)
 from gsla4rec.training.optimizers import build_optimizers, rate_factors
 from gsla4rec.training.run_folder import RunFolder
 
@@ -83,6 +90,7 @@ class Trainer:
             self._finish_epoch(progress, loader.n_samples)
         if self.folder:
             self.network.load_state_dict(without_prefix("best", self.best))
+            self.best.clear()
 
     def refit(self) -> None:
         """With every choice made, rank 0 learns the validation sessions, which are the latest."""
@@ -93,8 +101,10 @@ class Trainer:
         list(self._steps(SoftmaxLoss(self.network), loader, factors, epoch=0))
 
     def restore(self, tensors: Tensors) -> None:
+        """Bring every rank to the state of rank 0's checkpoint."""
+        self.best = {name: tensors.pop(name) for name in list(tensors) if name.startswith("best.")}
+        tensors = self.world.broadcast_tensors(tensors)
         self.network.load_state_dict(without_prefix("network", tensors))
-        self.best = with_prefix("best", without_prefix("best", tensors))
         for at, optimizer in enumerate(self.optimizers):
             saved = without_prefix(f"optimizer{at}", tensors)
             state = {int(n): without_prefix(n, saved) for n in {k.split(".")[0] for k in saved}}
@@ -111,7 +121,7 @@ class Trainer:
         """One pass, or for epoch 0 the refit. Yields the step and the mean loss now and then."""
         title, seed = f"epoch {epoch}" if epoch else "the refit", [self.train.seed, epoch]
         clicks = self.popularity["valid" if epoch else "test"][POPULARITY.index("clicks")]
-        prepare = partial(self._prepare, clicks / clicks.sum(dtype=np.float64), seed)
+        prepare = partial(self._prepare, NegativeSampler(clicks, self.train.negatives), seed)
         numbers, losses = range(start + 1, loader.n_steps + 1), []
         inputs = prefetch(map(prepare, numbers, loader.batches(COLUMNS, seed, start)))
         model.train()
@@ -131,14 +141,14 @@ class Trainer:
                 yield number, mean.item()
 
     def _prepare(
-        self, shares: np.ndarray, seed: list[int], number: int, shard: pa.Table
+        self, sampler: NegativeSampler, seed: list[int], number: int, shard: pa.Table
     ) -> tuple[int, int, Step]:
         """The part of a step that needs no weights, so that another thread can do it ahead."""
         random = np.random.default_rng([*seed, number, self.world.rank + 1])
         if self.train.softmax == "full":
             step = full_step(shard, self.hops, self.n_items)
         else:
-            step = sampled_step(shard, self.hops, shares, self.train.negatives, random)
+            step = sampled_step(shard, self.hops, sampler, random)
         return number, int(random.integers(2**63)), to_device(step, self.device)
 
     def _finish_epoch(self, progress: Progress, n_samples: int) -> None:

@@ -66,6 +66,20 @@ def test_a_killed_rank_ends_the_other_and_the_resumed_run_equals_an_unbroken_one
     assert weights(tmp_path / "broken") == weights(tmp_path / "unbroken")
 
 
+def test_three_ranks_resume_to_the_weights_of_an_unbroken_run(demo_data, tmp_path):
+    """Unlike that of two numbers, the sum of three depends on its order."""
+    words = command(demo_data, tmp_path / "broken", {"model.rescorer": False})
+    ranks = start_ranks(words, words, words)
+    while ranks[0].poll() is None and not list(tmp_path.glob("broken/checkpoint-*")):
+        time.sleep(0.01)
+    ranks[0].kill()
+    endings(ranks)
+
+    assert "Resuming after epoch 1" in torchrun(*words, ranks=3)[1]
+    torchrun(*command(demo_data, tmp_path / "unbroken", {"model.rescorer": False}), ranks=3)
+    assert weights(tmp_path / "broken") == weights(tmp_path / "unbroken")
+
+
 def test_a_rank_with_other_settings_ends_the_job(demo_data, tmp_path):
     first, second = endings(
         start_ranks(command(demo_data, tmp_path), command(demo_data, tmp_path, {"train.seed": 1}))

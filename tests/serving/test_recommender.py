@@ -1,5 +1,6 @@
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -237,3 +238,14 @@ def test_damaged_sessions_explain_nothing(demo_run, session, tmp_path):
 
     with pytest.raises(InputError, match="does not match its checksum"):
         gsla4rec.Recommender.load(copy).recommend(session, explain=True)
+
+
+def test_a_missing_time_is_an_unknown_pause_in_a_model_that_reads_pauses():
+    run, items = Path(__file__).parents[1] / "formats/v3/run", ["demo-03", "demo-11"]
+    start = np.datetime64("2024-01-01T10:00:00")
+
+    def recommend(second):
+        return gsla4rec.recommend(run, items, times=np.array([start, second]))
+
+    assert recommend(np.datetime64("NaT", "s")) == gsla4rec.recommend(run, items)
+    assert recommend(start + np.timedelta64(900, "s")) != gsla4rec.recommend(run, items)

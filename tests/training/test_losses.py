@@ -9,7 +9,7 @@ from torch.testing import assert_close
 from gsla4rec.model.batch import Batch
 from gsla4rec.model.network import Network
 from gsla4rec.settings.training import Model, Train
-from gsla4rec.training.losses import SoftmaxLoss, full_step, sampled_step
+from gsla4rec.training.losses import NegativeSampler, SoftmaxLoss, full_step, sampled_step
 from gsla4rec.training.optimizers import RowAdagrad, build_optimizers
 from tests.helpers import N_ITEMS, random_clicks, shard_of
 
@@ -30,7 +30,7 @@ def network_of(architecture="residual", kind=Network, dim=8):
 def step_of(softmax, shard, negatives=100):
     if softmax == "full":
         return full_step(shard, 1, N_ITEMS)
-    return sampled_step(shard, 1, SHARES, negatives, np.random.default_rng(0))
+    return sampled_step(shard, 1, NegativeSampler(SHARES, negatives), np.random.default_rng(0))
 
 
 def with_gradients(loss, network):
