@@ -1,7 +1,6 @@
 """The network: a table of item vectors, and an encoder of sessions."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from gsla4rec.common.errors import InputError, suggest
@@ -23,4 +22,9 @@ class Network(nn.Module):
     def item_vectors(self, item_ids: Tensor | None = None) -> Tensor:
         """[items, d]: the vectors of `item_ids`, or of the whole table."""
         rows = self.items.weight if item_ids is None else self.items(item_ids)
-        return F.normalize(rows) if self.encoder.unit_items else rows
+        return _unit(rows) if self.encoder.unit_items else rows
+
+
+def _unit(rows: Tensor) -> Tensor:
+    """As `F.normalize`, whose backward pass takes twice as long."""
+    return rows * (rows * rows).sum(1, keepdim=True).clamp(min=1e-24).rsqrt()

@@ -33,7 +33,7 @@ class Member(nn.Module):
         h = self.encode(x).relu_()
         direct = self.direct(x)[..., 0].float().masked_fill(is_padding, -torch.inf)
         summary = (self.attention(h)[..., 0] + direct).softmax(1)[:, None] @ h
-        hidden = (self.hidden(h) + self.context(summary)).relu_()
+        hidden = self.hidden(h).add_(self.context(summary)).relu_()
         return (self.output(hidden)[..., 0] + direct).log_softmax(1)
 
 
@@ -51,5 +51,6 @@ class Rescorer(nn.Module):
     def forward(self, features: Tensor, is_padding: Tensor) -> Tensor:
         """B shortlists padded to length L, [B, L, F], to log-probabilities [MEMBERS, B, L]."""
         # The clamp keeps a feature that hardly varied in fitting from taking over later.
-        x = autocast_once(features.float().sub(self.mean).div_(self.std).clamp_(-10, 10))
+        x = features.to(torch.float32, copy=True).sub_(self.mean).div_(self.std).clamp_(-10, 10)
+        x = autocast_once(x)
         return torch.stack([member(x, is_padding) for member in self.members])

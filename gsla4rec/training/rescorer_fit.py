@@ -18,7 +18,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gsla4rec.common.progress import log, track
-from gsla4rec.model.batch import Queries
+from gsla4rec.model.batch import Queries, round_up
 from gsla4rec.model.device import parallel_map, to_device
 from gsla4rec.model.rescorer import MEMBERS, Rescorer
 from gsla4rec.ranking.ranker import Ranker
@@ -29,6 +29,7 @@ from gsla4rec.tables.signals import POPULARITY
 FEWEST_SAMPLES, MOST_SAMPLES = 1000, 80_000
 MOST_NEW_CLICKS = 0.25  # as a share of a usable prefix
 BATCH_SIZE = 128
+IGNORED = -100  # the target of a padding sample, which `nll_loss` skips
 EPOCHS, FEWEST_STEPS, WARM_UP_STEPS = 5, 150, 30
 LEARNING_RATE = WEIGHT_DECAY = 1e-2
 
@@ -51,7 +52,9 @@ def fit_rescorer(
             np.save(file, batch.features)
             some.append(batch.features[~batch.is_padding][::32].copy())
             batches.append(batch._replace(features=np.empty(0)))
-        if (n_samples := sum(len(batch.targets) for batch in batches)) < FEWEST_SAMPLES:
+        if (
+            n_samples := sum(np.count_nonzero(batch.targets != IGNORED) for batch in batches)
+        ) < FEWEST_SAMPLES:
             log.warning(
                 f"Too little validation data for a re-scorer ({n_samples} usable samples, "
                 f"{FEWEST_SAMPLES} needed). The model is the network alone. split.valid and "
@@ -79,7 +82,7 @@ def fit_rescorer(
             optimizer.param_groups[0]["lr"] = LEARNING_RATE * factor
             optimizer.step()
             optimizer.zero_grad()
-    return rescorer.eval(), n_samples
+    return rescorer.eval(), int(n_samples)
 
 
 def item_contexts(vectors: Tensor, popularity: np.ndarray, sessions: Sequence[Part]) -> Tensor:
@@ -110,6 +113,8 @@ def _batches(ranker: Ranker, group: tuple[pa.Table, pa.Table]) -> list[_Batch]:
     hits = hits[shortlist.sizes[shortlist.samples[hits]].argsort(kind="stable")]  # less padding
     batches = []
     for own in np.array_split(hits, math.ceil(len(hits) / BATCH_SIZE)) if len(hits) else []:
-        grid, is_padding = shortlist.grid(shortlist.samples[own])
-        batches.append(_Batch(list(features), table.numpy()[grid], is_padding, own - grid[:, 0]))
+        padded = np.resize(own, round_up(len(own)))
+        grid, is_padding = shortlist.grid(shortlist.samples[padded])
+        labels = np.where(np.arange(len(padded)) < len(own), padded - grid[:, 0], IGNORED)
+        batches.append(_Batch(list(features), table.numpy()[grid], is_padding, labels))
     return batches
