@@ -12,6 +12,7 @@ from gsla4rec.pipeline.runner.store import open_store
 from gsla4rec.pipeline.samples import build_samples
 from gsla4rec.settings import Settings, flatten, is_training_key, source_overrides
 from gsla4rec.settings.presets import preset_values
+from gsla4rec.settings.source import AS_PUBLISHED
 from gsla4rec.tables.artifacts import Artifacts
 
 
@@ -34,7 +35,10 @@ def prepare(
     """
     dataset = resolve_sources(sources, catalog)
     overrides = flatten(dataset.overrides) | flatten(settings or {}) | source_overrides(source_keys)
-    resolved = Settings().override(preset_values(preset, dataset.name, dataset.presets), overrides)
+    layers = preset_values(preset, dataset.name, dataset.presets), overrides
+    resolved = Settings().override(*layers)
+    if resolved.clean.recipe == "literature":
+        resolved = Settings().override(AS_PUBLISHED, *layers)
 
     with open_store(out, threads, memory_limit, scratch, executor) as store:
         events = read_events(store, resolved.source, dataset.frames)

@@ -122,7 +122,8 @@ def recommend_sessions(
 def _source(run: Run, dataset: Dataset, given: dict[str, Any]) -> Source:
     if fixed := [key for key in given if not key.startswith("source.")]:
         raise InputError(f"{fixed[0]} was settled in training. Only source.* can be set here.")
-    source = Settings().override(dataset.overrides, given).source
+    defaults = {"source.reject_far_times": False}  # there is no cut for a far time to move
+    source = Settings().override(defaults, dataset.overrides, given).source
     if (where := run.record["clicks"]["where"]) and not source.where:
         log.warning("The model learnt only rows where %s. Without --where, all count here.", where)
     return source

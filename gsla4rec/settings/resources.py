@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from gsla4rec.common.errors import InputError
+from gsla4rec.settings.limits import available_cpus, default_memory_limit
 
 TASK_MEMORY = 500_000_000  # what one task needs, since partitions are cut to a fixed size
 
@@ -28,14 +29,14 @@ class Resources:
         memory_limit: str | None = None,
         scratch: str | os.PathLike[str] | None = None,
     ) -> Self:
-        """Resources as a user states them."""
+        """Resources as a user states them. What is left open follows this process's limits."""
         if threads is not None and threads < 1:
             raise InputError(f"--threads must be at least 1, not {threads}.")
         if scratch is not None and not Path(scratch).is_dir():
             raise InputError(f"The scratch folder {scratch} does not exist. Create it first.")
         return cls(
-            threads or os.cpu_count() or 1,
-            None if memory_limit is None else _to_bytes(memory_limit),
+            int(threads or available_cpus()),
+            default_memory_limit() if memory_limit is None else _to_bytes(memory_limit),
             None if scratch is None else Path(scratch),
         )
 

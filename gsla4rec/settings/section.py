@@ -48,12 +48,17 @@ class Section:
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            value = getattr(self, field.name)
+            value = from_numpy(getattr(self, field.name))
             try:
                 object.__setattr__(self, field.name, _convert(value, field.type))
             except ValueError:
                 key = f"{type(self).__name__.lower()}.{field.name}"
                 raise InputError(f"{key} must be {_describe(field.type)}, not {value!r}.") from None
+
+
+def from_numpy(value: Any) -> Any:
+    """A NumPy scalar or array as Python's own value, and any other value as it is."""
+    return value.tolist() if type(value).__module__ == "numpy" else value
 
 
 def to_timedelta(duration: str) -> timedelta:
@@ -80,7 +85,7 @@ def _convert(value: Any, kind: Any) -> Any:
             return value
     elif origin is tuple:
         values = value if isinstance(value, list | tuple) else [value]
-        return tuple(_convert(element, arguments[0]) for element in values)
+        return tuple(_convert(from_numpy(element), arguments[0]) for element in values)
     elif kind is Duration and isinstance(value, str):
         to_timedelta(value)
         return value

@@ -1,10 +1,25 @@
 """Where the log is, and how to read it."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from gsla4rec.settings.section import Duration, Section, Share
 
 PATH_KEYS = ("path", "train", "valid", "test")
+
+MISSING_IDS = (
+    *("null", "\\N", "undefined", "(not set)", "none", "nan", "nil", "n/a", "#N/A", "<NA>"),
+    *("(null)", "<null>", "(none)", "<nil>", "unknown", "[object Object]"),
+    "00000000-0000-0000-0000-000000000000",
+)
+
+# The literature's recipe takes a log as it is, so that it gives the published splits.
+AS_PUBLISHED = {
+    "source.missing_ids": (),
+    "source.sessions_per_user": False,
+    "source.reject_far_times": False,
+    "source.newest_first": False,
+}
 
 
 @dataclass(frozen=True)
@@ -18,6 +33,7 @@ class Source(Section):
     time: str | None = None
     user: str | None = None
     order: str | None = None
+    target: str | None = None  # the next item, beside a list of the items before it
     unnest: str | None = None
     columns: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()  # further columns to store with each click, as text
@@ -25,5 +41,12 @@ class Source(Section):
     gap: Duration = Duration("30m")  # noqa: RUF009 (a str)
     time_format: str | None = None  # only for times that can be read in two ways
     encoding: str = "utf-8"
+    quotes: Literal["auto", "double", "backslash", "none"] = "auto"
+    missing_ids: tuple[str | int, ...] = MISSING_IDS  # in any letter case
+    reject_far_times: bool = True
+    # For these three, None leaves it to the data.
+    sessions_per_user: bool | None = None
+    newest_first: bool | None = None
+    padding: tuple[str | int, ...] | None = None
     max_rejected: Share = 0.05
     download: str | None = None  # where to get the files, shown when one is absent

@@ -1,8 +1,12 @@
+import json
+
+import numpy as np
 import pytest
 
 from gsla4rec import InputError
-from gsla4rec.settings import Settings
+from gsla4rec.settings import Settings, flatten
 from gsla4rec.settings.section import to_timedelta
+from gsla4rec.settings.source import Source
 
 
 def test_later_layers_win_and_both_spellings_mix():
@@ -36,3 +40,9 @@ def test_a_wrong_key_or_value_is_named(key, value, message):
 @pytest.mark.parametrize("text", ["90m", "90min", "1h30m", "1.5 hours", "1 hour 1800 seconds"])
 def test_a_duration_can_be_spelled_as_people_do(text):
     assert to_timedelta(text).total_seconds() == 5400
+
+
+def test_numpy_values_are_settings():
+    given = {"model.dim": np.int64(8), "split.test": np.float32(0.5), "train.refit": np.False_}
+    assert json.dumps(list(flatten(given).values())) == "[8, 0.5, false]"
+    assert Source(keep=np.array(["a"]), padding=[np.int64(0)]) == Source(keep="a", padding=0)

@@ -13,9 +13,11 @@ _MEANINGS = {
     "no_item": "has no item id",
     "rounded_id": "has an id that a spreadsheet rounded",
     "unreadable_time": "has no readable time",
+    "far_time": "has a time far from the rest of the log",
     "unreadable_order": "has no readable order",
     "filtered_out": "does not meet source.where",
     "empty_list": "has no element to expand",
+    "padding": "only pads its list",
     **{rule.reason: rule.meaning for rule in RULES},
     "first_click": "opens its session, so is never a target",
 }

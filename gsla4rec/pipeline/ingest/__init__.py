@@ -1,6 +1,6 @@
 """Raw files or frames to the `events` and `rejects` tables.
 
-    inputs → formats/ → lists → roles, expressions → ids, times → convert → gaps
+    sources → inputs → formats/ → lists → roles, expressions → ids, times → convert → gaps
 
 `stage` runs `convert` once for each input, or for each partition of a large one. What it imports
 loads no engine.

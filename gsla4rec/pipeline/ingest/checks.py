@@ -1,7 +1,7 @@
 """Refuses a log whose files, each readable alone, would make a wrong dataset."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from gsla4rec.common.errors import InputError
@@ -12,15 +12,21 @@ from gsla4rec.pipeline.runner.markers import Output
 from gsla4rec.pipeline.runner.store import parts_of
 from gsla4rec.settings.catalog import table_specs
 
+_NO_ID_ADVICE = (
+    "If such rows are expected, leave them out with --where. source.missing_ids lists the values "
+    "that count as no id"
+)
 _EXPLANATIONS = {
     "malformed_row": "cannot be split into the log's columns: {text!r}",
-    "no_session": "has no session id. If such rows are expected, leave them out with --where",
-    "no_user": "has no user id. If such rows are expected, leave them out with --where",
-    "no_item": "has no item id. If such rows are expected, leave them out with --where",
+    "no_session": f"has no session id ({{session!r}}). {_NO_ID_ADVICE}",
+    "no_user": f"has no user id. {_NO_ID_ADVICE}",
+    "no_item": f"has no item id ({{item!r}}). {_NO_ID_ADVICE}",
     "rounded_id": "has an id that a spreadsheet rounded (session {session}, item {item}). Export "
     "the ids as text",
     "unreadable_time": "has no readable time: {time!r}. For an unusual spelling, set "
     "source.time_format to a pattern such as '%d/%m/%y %H:%M'",
+    "far_time": "has a time far from the rest of the log: {time!r}. If such times are right, set "
+    "source.reject_far_times=false",
     "unreadable_order": "has an order that is neither a number nor a time: {order!r}",
 }
 
@@ -60,6 +66,16 @@ def check_same_id_spelling(notes: Mapping[Input, Notes]) -> None:
                 f"{files[True].label} writes {role} ids like 7.0 and {files[False].label} does "
                 "not, so one id would count as two. Export the ids as text, or name the column "
                 "as regexp_replace(column, '[.]0$', '')."
+            )
+
+
+def check_same_division(divided: Collection[str]) -> None:
+    """// rounds whole numbers only, and a text column's type is found batch by batch."""
+    for column, _, kind in (typed.rpartition("::") for typed in divided):
+        if kind.endswith("INT") and f"{column}::DOUBLE" in divided:
+            raise InputError(
+                f"'{column}' holds only whole numbers in part of the log, where // would round, "
+                f"and fractions elsewhere. Write {column}::DOUBLE or {column}::BIGINT."
             )
 
 

@@ -1,10 +1,14 @@
-"""Evaluates the user's SQL: the row filter, and roles that are not plain columns."""
+"""Evaluates the user's SQL: the row filter, and roles that are not plain columns.
 
-import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import lru_cache
-from itertools import combinations, islice, product
+CSV and JSON hold only text. Where the SQL needs a number, a time or a truth value, a text column
+is cast to the type that its values have, which is the type that it would have in Parquet.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from itertools import chain, combinations, islice, product
+from typing import NamedTuple
 
 import duckdb
 import pyarrow as pa
@@ -13,122 +17,127 @@ from gsla4rec.common.errors import InputError
 from gsla4rec.pipeline.ingest.columns import Column
 from gsla4rec.pipeline.ingest.database import select
 from gsla4rec.pipeline.ingest.names import simplify
+from gsla4rec.pipeline.ingest.syntax import Mention, Syntax
+from gsla4rec.tables.database import query
 
-_NAME = r'(?:[^\W\d]\w*|"(?:[^"]|"")+")'
-_STRING = r"'(?:[^']|'')*'"
-# Strings, type names, functions and keywords match too, so that no name is found inside them.
-_TOKEN = re.compile(
-    rf"{_STRING}|(?:::|\bas\s)\s*\w+|\w+\s*\(|\b(?:date|timestamp)\s*{_STRING}|\d\w*"
-    rf"|\binterval\s+(?:\d+|'\d+')\s+\w+|(?P<name>{_NAME}(?:\.{_NAME})*)",
-    re.IGNORECASE,
-)
-_NUMBER, _TIME = "DECIMAL(38, 9)", "TIMESTAMPTZ"
-_TYPES = (_NUMBER, "BIGINT", _TIME)
-# DuckDB accepts these comparisons on text, where '9' > '10' and '3.6' = 4. @ is the column.
-_NEEDS_CAST = {
-    r"@\s*(?:[<>]=?|(?:not\s+)?between)\s*'\d{4}-": (_TIME,),
-    r"@\s*(?:=|!=|<>|(?:not\s+)?in\s*\()\s*-?\d|\d\s*(?:=|!=|<>)\s*@": (_NUMBER,),
-    r'@\s*[<>]=?\s*[\w"]': _TYPES,
+_WIDEST_FIRST = ("TIMESTAMPTZ", "DATE", "TIME", "DOUBLE", "HUGEINT", "BIGINT", "BOOLEAN", "VARCHAR")
+_MISSING = ["", "na", "n/a", "nan", "null", "none", "\\n"]
+_CHANGING = {
+    *("now", "today", "random", "uuid", "uuidv4", "uuidv7", "gen_random_uuid", "localtimestamp"),
+    *("current_date", "current_time", "current_timestamp", "get_current_timestamp"),
 }
-_COMPARED_WITH_TEXT = re.compile(r"\s*(?:=|!=|<>|(?:not\s+)?in\s*\()\s*'", re.IGNORECASE)
-_CHANGING = re.compile(r"\b(?:(?:now|today|random|uuid)\s*\(|current_(?:date|time))", re.IGNORECASE)
-_MISSING = "('', 'na', 'n/a', 'nan', 'null', 'none', '\\n')"
+_NULLS = ("NULL", "NULL::TIMESTAMPTZ")  # for a column with no value; strftime needs the second
 _MAX_ATTEMPTS = 1000
 _MAX_KEYWORDS = 200  # a column with more distinct values holds ids
 
 
-@dataclass(frozen=True)
+class _Type(NamedTuple):
+    name: str | None  # None if every value is missing
+    is_certain: bool  # no value is other text, or an id such as 007
+
+
 class Expression:
-    """SQL over raw rows. A text column acts as a number or a time where the SQL needs one."""
-
-    key: str
-    text: str
-    columns: tuple[Column, ...]
-
-    def inputs(self) -> list[str]:
-        return [column.path[0] for _, column in self._mentions()]
-
-    def evaluate(self, table: pa.Table) -> pa.ChunkedArray:
-        self._refuse_near_misses(table)
-        try:
-            return select(f"SELECT {_bind(self, table.schema)} FROM batch", table)[0]
-        except (duckdb.ProgrammingError, duckdb.DataError, duckdb.PermissionException) as error:
-            reason = " ".join(str(error).split("\n")[0].split()).rstrip(".!")
+    def __init__(self, key: str, text: str, columns: list[Column]) -> None:
+        self._key, self._text, self._columns = key, text, columns
+        with self._explaining():
+            self._syntax = syntax = Syntax(text, columns)
+        self._comparisons = list(syntax.comparisons())
+        self.inputs = [mention.column.path[0] for mention in syntax.mentions]
+        if changing := _CHANGING & (syntax.functions | syntax.unknown_names):
             raise InputError(
-                f"source.{self.key} ({self.text}) cannot be evaluated: {reason}. The columns are: "
-                f"{', '.join(map(str, self.columns))}. Write text in 'single quotes', and use "
-                "TRY_CAST(column AS type) where only some values have that type."
-            ) from None
+                f"source.{key} uses {min(changing)}, which changes from run to run while the "
+                "result is cached. Write the value itself."
+            )
 
-    def spellings(self) -> Iterator[str]:
-        """The expression with the casts that it needs, then with one more, two more and so on."""
-        texts = [(token, c) for token, c in self._mentions() if c.is_text]
-        needed = {
-            column: types
-            for pattern, types in reversed(_NEEDS_CAST.items())
-            for token, column in texts
-            if re.search(pattern, f"{self.text[: token.start()]}@{self.text[token.end() :]}", re.I)
-        }
-        optional = list(dict.fromkeys(column for _, column in texts if column not in needed))
-        for count in range(len(optional) + 1):
-            for more in combinations(optional, count):
-                options = needed | dict.fromkeys(more, _TYPES)
-                for types in product(*options.values()):
-                    yield self._spell(dict(zip(options, types, strict=True)))
+    def evaluate(self, table: pa.Table) -> tuple[pa.Array, set[str]]:
+        """The value for each row, and the text columns that // divides, as COLUMN::TYPE."""
+        if not len(table):  # no value shows a type
+            return pa.array([], pa.bool_() if self._key == "where" else pa.string()), set()
+        self._refuse_near_misses(table)
+        type_of = cache(partial(_type_of, table))
+        with self._explaining():
+            casts, sql = self._bind(table, type_of)
+            values = select(f"SELECT {sql} FROM batch", table)[0].combine_chunks()
+        divided = self._syntax.mentions_under("//")
+        return values, {f"{m.column}::{type_of(m.column).name}" for m in divided if m in casts}
+
+    def _bind(
+        self, table: pa.Table, type_of: Callable[[Column], _Type]
+    ) -> tuple[set[Mention], str]:
+        """The SQL with the casts that its comparisons need, and the fewest more that bind."""
+        needed = set(self._compared_as_values(type_of))
+        optional = [m for m in self._syntax.mentions if m.column.is_text and m not in needed]
+        choices = chain.from_iterable(combinations(optional, n) for n in range(len(optional) + 1))
+        errors = []
+        for more, null in product(islice(choices, _MAX_ATTEMPTS), _NULLS):
+            casts = needed.union(more)
+            sql = self._rewrite({mention: type_of(mention.column) for mention in casts}, null)
+            try:
+                # WHERE refuses aggregates and windows, which would see one batch at a time.
+                select(f"SELECT 1 FROM batch WHERE {sql} IS NULL", table[:0])
+                return casts, sql
+            except duckdb.BinderException as error:
+                errors.append(error)
+        raise errors[0]
+
+    def _compared_as_values(self, type_of: Callable[[Column], _Type]) -> Iterator[Mention]:
+        """Mentions that DuckDB would accept as text, where '9' > '10' and '3.6' = 4."""
+        for comparison in self._comparisons:
+            texts = [mention for mention in comparison.mentions if mention.column.is_text]
+            if comparison.strings:
+                numeric = all(text.lstrip("-")[:1].isdigit() for text in comparison.strings)
+                typed = comparison.ordered and numeric
+            elif comparison.ordered:
+                typed = all(type_of(mention.column).name != "VARCHAR" for mention in texts)
+            else:
+                typed = all(type_of(mention.column).is_certain for mention in texts)
+            if typed:
+                yield from texts
+
+    def _rewrite(self, casts: dict[Mention, _Type], null: str) -> str:
+        sql = self._syntax.sql
+        for mention in reversed(self._syntax.mentions):
+            name = ".".join('"' + part.replace('"', '""') + '"' for part in mention.column.path)
+            if mention in casts:
+                # Text that is no number fails in the cast, whose error shows the value.
+                kind = casts[mention].name
+                value = f"if(lower({name}) IN {_MISSING}, NULL, {name})"
+                name = f"CAST({value} AS {kind.replace('VARCHAR', 'DOUBLE')})" if kind else null
+            sql = sql[: mention.start] + name.encode() + sql[mention.end :]
+        value = sql.decode().removeprefix("SELECT ")
+        return f"CAST({value} AS BOOLEAN)" if self._key == "where" else value
 
     def _refuse_near_misses(self, table: pa.Table) -> None:
         """With type = 'view', a few rows typed as View would be left out unnoticed."""
-        literals = {text[1:-1] for text in re.findall(_STRING, self.text)}
-        words = {simplify(text): text for text in sorted(literals) if text[:1].isalpha()}
-        for token, column in self._mentions():
-            if words and column.is_text and _COMPARED_WITH_TEXT.match(self.text, token.end()):
+        named = {text for comparison in self._comparisons for text in comparison.strings}
+        for comparison in self._comparisons:
+            words = {simplify(text): text for text in comparison.strings if text[:1].isalpha()}
+            for column in (mention.column for mention in comparison.mentions):
+                if not (words and column.is_text) or comparison.ordered:
+                    continue
                 for value in column.values_in(table).unique()[:_MAX_KEYWORDS].to_pylist():
-                    if value and value not in literals and (word := words.get(simplify(value))):
+                    if value and value not in named and (word := words.get(simplify(value))):
                         raise InputError(
-                            f"source.{self.key} names '{word}', but '{column}' also holds "
+                            f"source.{self._key} names '{word}', but '{column}' also holds "
                             f"{value!r}. Name that spelling too, to keep it or to leave it out, "
-                            f"or compare lower({token[0]})."
+                            f"or compare lower({column})."
                         )
 
-    def _spell(self, casts: dict[Column, str]) -> str:
-        sql = self.text
-        for token, column in reversed(self._mentions()):
-            name = token[0]
-            if name != str(column):
-                name = ".".join('"' + part.replace('"', '""') + '"' for part in column.path)
-            if column in casts:
-                name = f"CAST(if(lower({name}) IN {_MISSING}, NULL, {name}) AS {casts[column]})"
-            sql = sql[: token.start()] + name + sql[token.end() :]
-        return f"CAST(({sql}\n) AS BOOLEAN)" if self.key == "where" else f"({sql}\n)"
-
-    def _mentions(self) -> list[tuple[re.Match[str], Column]]:
-        known = {simplify(str(column)): column for column in self.columns}
-        exact = {str(column): column for column in self.columns}
-        return [
-            (token, column)
-            for token in _TOKEN.finditer(self.text)
-            if token["name"]
-            and (
-                column := exact.get(token["name"].replace('"', ""))
-                or known.get(simplify(token["name"]))
-            )
-        ]
-
-
-@lru_cache(maxsize=64)
-def _bind(expression: Expression, schema: pa.Schema) -> str:
-    """The first spelling that DuckDB accepts. It depends on no row, so all batches agree."""
-    if changing := _CHANGING.search(re.sub(_STRING, "", expression.text)):
-        raise InputError(
-            f"source.{expression.key} uses {changing[0].rstrip('( ')}, which changes from run to "
-            "run while the result is cached. Write the value itself."
-        )
-    errors = []
-    for sql in islice(expression.spellings(), _MAX_ATTEMPTS):
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
         try:
-            # WHERE refuses aggregates and windows, which would see one batch at a time.
-            select(f"SELECT 1 FROM batch WHERE {sql} IS NULL", schema.empty_table())
-            return sql
-        except (duckdb.BinderException, duckdb.ParserException) as error:
-            errors.append(error)
-    raise errors[0]
+            yield
+        except (duckdb.ProgrammingError, duckdb.DataError, duckdb.PermissionException) as error:
+            reason = " ".join(str(error).split("\n")[0].split()).rstrip(".!")
+            raise InputError(
+                f"source.{self._key} ({self._text}) cannot be evaluated: {reason}. The columns "
+                f"are: {', '.join(map(str, self._columns))}. Write text in 'single quotes', and "
+                "use TRY_CAST(column AS type) where only some values have that type."
+            ) from None
+
+
+def _type_of(table: pa.Table, column: Column) -> _Type:
+    values = pa.table({"text": column.values_in(table).unique()})
+    found = select(query("ingest/text_types.sql"), values, missing=_MISSING).to_pydict()
+    name = next((kind for kind in _WIDEST_FIRST if kind in found["type"]), None)
+    return _Type(name, "VARCHAR" not in found["type"] and not any(found["padded"]))

@@ -1,6 +1,7 @@
 """Turns a column of any type into ids, which are text."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -13,8 +14,8 @@ from gsla4rec.pipeline.ingest.database import select
 _SPREADSHEET_NUMBER = r"^\d([.,]\d{1,5})?E\+\d\d$"
 
 
-def to_ids(column: pa.Array, role: str) -> pa.Array:
-    """Null where there is no id."""
+def to_ids(column: pa.Array, role: str, missing: Sequence[str | int] = ()) -> pa.Array:
+    """Null where there is no id, or one of the `missing` ids in any letter case."""
     if pa.types.is_nested(column.type):
         raise InputError(
             f"The {role} is a {column.type}, not one value. Expand a list with source.unnest, and "
@@ -22,8 +23,14 @@ def to_ids(column: pa.Array, role: str) -> pa.Array:
         )
     if pa.types.is_floating(column.type):
         column = _whole_numbers(column, role)
+    if pa.types.is_decimal(column.type):  # warehouses store 7 as 7.000000000
+        with suppress(pa.ArrowInvalid):
+            column = column.cast(pa.decimal256(76, 0))
     text = to_text(column)
-    blank = pc.or_(pc.equal(text, ""), pc.utf8_is_space(text))
+    blank, words = pc.equal(text, ""), [str(word).lower() for word in missing]
+    if any(map(str.isdigit, words)) or not _are_digits(text):
+        is_word = pc.is_in(pc.utf8_lower(text), pa.array(words, pa.string()))
+        blank = pc.or_(blank, pc.or_(pc.utf8_is_space(text), is_word))
     return pc.if_else(blank, None, text) if blank.true_count else text
 
 
@@ -47,6 +54,12 @@ def is_rounded(text: pa.Array) -> np.ndarray:
 def look_like_floats(ids: pa.ChunkedArray) -> bool:
     """Whether the first ids are all written like 7.0."""
     return all(re.fullmatch(r"\d+\.0", text) for text in ids[:20].to_pylist())
+
+
+def _are_digits(text: pa.Array) -> bool:
+    """Whether no value has any other character. This is far quicker than testing each value."""
+    characters = np.frombuffer(text.buffers()[2] or b"", np.uint8)
+    return not len(characters) or bool(ord("0") <= characters.min() <= characters.max() <= ord("9"))
 
 
 def _whole_numbers(column: pa.Array, role: str) -> pa.Array:

@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from gsla4rec.common.errors import InputError
+from gsla4rec.pipeline.ingest.warehouses import current_files, partition_columns
 from gsla4rec.pipeline.runner.store import Stage, Store, Workspace
 from gsla4rec.settings.resources import Resources
 from gsla4rec.settings.source import PATH_KEYS, Source
@@ -51,8 +52,12 @@ class Input(StoredFile):
         return self.modified is not None and now != (self.size, self.modified)
 
     @property
-    def fingerprint(self) -> list[str]:
-        return [self.checksum, self.name]
+    def partition_columns(self) -> dict[str, str | None]:
+        return partition_columns(self.label)
+
+    @property
+    def fingerprint(self) -> list[Any]:
+        return [self.checksum, self.name, *self.partition_columns.items()]
 
 
 class _Found(NamedTuple):
@@ -169,7 +174,8 @@ def _expand(text: str, output: Location) -> list[tuple[Location, str]]:
 
     folder = Folder.at(root)
     names = folder.files(str(pattern) if pattern.parts else "*", skip=_NOT_A_LOG.fullmatch)
-    return [(root / name, name) for name in compress(names, folder.map(is_log, names))]
+    logs = list(compress(names, folder.map(is_log, names)))
+    return [(root / name, name) for name in current_files(folder, logs)]
 
 
 def _unique_name(name: str, path: Location, taken: set[str]) -> str:

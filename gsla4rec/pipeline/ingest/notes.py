@@ -6,10 +6,14 @@ from functools import reduce
 from typing import Any
 
 # columns, kept_columns  each role's column or expression, and the further columns stored
+# session_user           the user beside a session column, if it is open whether ids are per user
+# warning                about the choice of columns, or None
 # read, kept, rejected   counts of rows
 # dropped                the count for each reason
 # first_reject           a row of `rejects`, or None
 # day_order              see `times.Times`
+# months, time_steps     see `times.count_months` and `times.time_steps`
+# divided                batches in which // divided a text column, by COLUMN::TYPE
 # float_ids              for `session` and `item`, whether the first ids are written like 7.0
 type Notes = dict[str, Any]
 
@@ -20,7 +24,7 @@ def add_notes(notes: Iterable[Notes]) -> Notes:
 
 
 def _add(first: Any, second: Any, key: str) -> Any:
-    if key == "dropped":
+    if key in ("dropped", "months", "time_steps", "divided"):
         return Counter(first) + Counter(second)
     if key == "day_order":
         return second | first

@@ -1,8 +1,9 @@
 """Decides which column or expression gives the session, the item, the time and the order."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -10,7 +11,11 @@ from gsla4rec.common.errors import InputError, suggest
 from gsla4rec.pipeline.ingest.columns import Column, is_list, with_fields
 from gsla4rec.pipeline.ingest.names import (
     ITEM_LISTS,
+    NEXT_ITEMS,
     ORDER_WITHOUT_TIME,
+    PER_USER_SESSIONS,
+    PREFERRED,
+    PREFIX_LISTS,
     RECBOLE_TYPE,
     TIME_LISTS,
     USUAL,
@@ -20,6 +25,13 @@ from gsla4rec.settings.source import Source
 
 NONE = "none"  # as in --time none
 
+_SESSION_LIKE = re.compile(
+    r"session$|(sess|session|visit)(u?u?id|guid|idx|index|key|token|hash|code|ref|no|num|number)$"
+)
+_GA_SESSION = (
+    """"[p.value.int_value FOR p IN event_params IF p.key = 'ga_session_id'][1]" """
+    "--set source.sessions_per_user=true"
+)
 _TIME_LIKE = re.compile(r"time|date|epoch|(\b|_)(at|on|ts|when)$", re.IGNORECASE)
 _EPOCH = re.compile(r"1[2-9]\d{8}(\d{3})?(\.\d+)?")
 _DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?\b|\d\d?[-/.]\d\d?[-/.]\d{4}\b")
@@ -28,53 +40,128 @@ _DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?\b|\d\d?[-/.]\d\d?[-/.]\d{4}\b")
 @dataclass(frozen=True)
 class Roles:
     chosen: dict[str, Column | str]  # text is a SQL expression
-    kept: dict[str, Column]  # further text columns of `events`, by their name there
+    kept: dict[str, Column | str]  # further text columns of `events`, by their name there
     unnest: list[str]  # list columns, expanded side by side
     columns: list[Column]  # all that the rows have, once expanded
+    session_user: Column | str | None  # if it is open whether session ids are per user
+    warning: str | None
 
 
-def choose_roles(schema: pa.Schema, source: Source, first_row: Callable[[], dict]) -> Roles:
-    """Each role as it is set, or else by its usual names. With no session, each list is one."""
+class SampleColumns(NamedTuple):
+    items: str
+    target: str
+    session: str | None
+
+
+def choose_roles(
+    schema: pa.Schema, source: Source, first_row: Callable[[], dict], from_folders: list[str]
+) -> Roles:
+    """Each role as it is set, or else by its usual names. With no session, each list is one.
+
+    With both a session and a user, the two together identify a session.
+    """
     unnest = _lists_to_expand(schema, source)
-    columns = [
+    own = [
         column
         for field in schema
         for column in with_fields((field.name,), field.type, expand=field.name in unnest)
     ]
+    in_file = set(map(simplify, schema.names))
+    columns = own + [Column((n,), pa.string()) for n in from_folders if simplify(n) not in in_file]
 
-    def choose(role: str, usual: Collection[str]) -> Column | str | None:
+    def choose(role: str, tiers: Sequence[Collection[str]]) -> Column | str | None:
         if setting := getattr(source, role):
             return None if setting.lower() == NONE else _named(setting, columns, role)
-        flat = [column for column in columns if not pa.types.is_struct(column.type)]
-        return _only([column for column in flat if _is_usual(column, usual)], role)
+        of_folders = [] if role in ("time", "order") else _candidates(columns, tiers)
+        return _only(_candidates(own, tiers) or of_folders, role)
 
-    chosen = {"item": choose("item", USUAL["item"])}
+    chosen = {"item": choose("item", PREFERRED["item"])}
     if chosen["item"] is None and source.unnest:
         chosen["item"] = _only([column for column in columns if column.path[0] in unnest], "item")
     if chosen["item"] is None:
         raise _missing("item", columns, "Name it with --item")
+    users = _candidates(columns, PREFERRED["user"])
+    session = user = session_user = warning = None
     if source.session or not source.user:
-        chosen["session"] = choose("session", USUAL["session"])
-    if not chosen.get("session") and (source.user or not unnest):
-        chosen["user"] = choose("user", USUAL["user"])
-        if chosen["user"] is None:
+        session = choose("session", PREFERRED["session"] + (PER_USER_SESSIONS if users else []))
+    if session:
+        named = choose("user", []) if source.user else next(iter(users), None)
+        if source.sessions_per_user and not named:
+            raise _missing("user", columns, "Name it with --user, for source.sessions_per_user")
+        if source.sessions_per_user is not False and named != session:
+            is_certain = source.sessions_per_user or _has_per_user_name(session)
+            user, session_user = (named, None) if is_certain else (None, named)
+    else:
+        warning = _unused_session([c for c in columns if c != chosen["item"]], source)
+        if (source.user or not unnest) and not (user := choose("user", PREFERRED["user"])):
             raise _missing("session", columns, "Name it with --session, or a user's with --user")
-    chosen["time"] = choose("time", USUAL["time"])
-    chosen["order"] = choose("order", USUAL["order"] if chosen["time"] else ORDER_WITHOUT_TIME)
+    chosen |= {"session": session, "user": user}
+    chosen["time"] = choose("time", PREFERRED["time"])
+    chosen["order"] = choose("order", [USUAL["order"] if chosen["time"] else ORDER_WITHOUT_TIME])
     if chosen["time"] is None and not source.time:
-        _refuse_unnamed_time([c for c in columns if c not in chosen.values()], first_row())
-    if chosen.get("user") and not chosen["time"]:
+        _refuse_unnamed_time([c for c in own if c not in chosen.values()], first_row())
+    if user and not session and not chosen["time"]:
         raise InputError(
-            f"It has users in '{chosen['user']}', but no time at which to cut their sessions. Name "
-            f"one with --time, or make each user one session with --session {chosen['user']}."
+            f"It has users in '{user}', but no time at which to cut their sessions. Name "
+            f"one with --time, or make each user one session with --session {user}."
         )
     roles = {role: value for role, value in chosen.items() if value}
-    kept = {name: _column(name, columns, "keep") for name in source.keep}
+    kept: dict[str, Column | str] = {name: _column(name, columns, "keep") for name in source.keep}
     if unnest:  # a list of times goes with a list of items
         used = [*roles.values(), *kept.values()]
         beside = [str(c) for c in used if isinstance(c, Column) and _holds_many(c)]
         unnest = list(dict.fromkeys(unnest + beside))
-    return Roles(roles, kept, unnest, columns)
+    return Roles(roles, kept, unnest, columns, session_user, warning)
+
+
+def sample_columns(schema: pa.Schema, source: Source) -> SampleColumns | None:
+    """The columns of a file whose rows each hold a list of items and the next item, or None."""
+    if source.target == NONE or (not source.target and (source.item or source.unnest)):
+        return None
+    columns = [Column((field.name,), field.type) for field in schema]
+    lists = _candidates(columns, [PREFIX_LISTS, ITEM_LISTS])
+    if source.target:
+        targets = [_column(source.target, columns, "target")]
+        if named := source.item or source.unnest:
+            lists = [_column(named, columns, "item")]
+        elif not lists:
+            raise _missing("list of items before the target", columns, "Name it with --item")
+    else:
+        # Beside other lists, these names may mean a class, or the item clicked among those shown.
+        loose = [USUAL["item"] - ITEM_LISTS, {"target", "label"}]
+        has_prefixes = _candidates(lists, [PREFIX_LISTS])
+        targets = _candidates(columns, [NEXT_ITEMS, *(loose if has_prefixes else ())])
+    if not (lists and targets):
+        return None
+    sessions = [c for c in columns if str(c) == source.session or _is_usual(c, USUAL["session"])]
+    session = str(sessions[0]) if sessions else None
+    return SampleColumns(str(_only(lists, "item")), str(_only(targets, "target")), session)
+
+
+def _candidates(columns: list[Column], tiers: Sequence[Collection[str]]) -> list[Column]:
+    """The columns that have a name in the first tier that any has."""
+    flat = [column for column in columns if not pa.types.is_struct(column.type)]
+    matches = ([column for column in flat if _is_usual(column, names)] for names in tiers)
+    return next(filter(None, matches), [])
+
+
+def _has_per_user_name(session: Column | str) -> bool:
+    return isinstance(session, Column) and bool(_candidates([session], PER_USER_SESSIONS))
+
+
+def _unused_session(columns: list[Column], source: Source) -> str | None:
+    """A column that looks like a session id is an error, or a warning beside --user."""
+    for column in [] if source.session else columns:
+        name = f"'{column}'"
+        if str(column) == "event_params":  # Google Analytics' export
+            name = _GA_SESSION
+        elif not _SESSION_LIKE.search(simplify(str(column))):
+            continue
+        message = f"'{column}' may hold a session id. Add --session {name}, or --session {NONE}."
+        if source.user:
+            return f"Sessions are cut from each user's clicks, but {message}"
+        raise InputError(f"No column has a usual name for the session, but {message}")
+    return None
 
 
 def _lists_to_expand(schema: pa.Schema, source: Source) -> list[str]:

@@ -1,15 +1,17 @@
 """Reads a whole log: one task for each input, then the checks and steps that span inputs."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
+from gsla4rec.common.errors import InputError
 from gsla4rec.common.progress import log
 from gsla4rec.pipeline.buckets import Partition, file_groups, make_buckets, run_shuffle
 from gsla4rec.pipeline.ingest import checks
 from gsla4rec.pipeline.ingest.inputs import Input, open_inputs
 from gsla4rec.pipeline.ingest.notes import add_notes
+from gsla4rec.pipeline.ingest.time_checks import check_direction, far_months
 from gsla4rec.pipeline.ingest.time_formats import MONTH_FIRST, check_time_format, settle_day_order
 from gsla4rec.pipeline.runner.markers import Output
 from gsla4rec.pipeline.runner.store import Stage, Store, parts_of
@@ -17,8 +19,10 @@ from gsla4rec.settings.source import PATH_KEYS, Source
 from gsla4rec.tables.artifacts import Part
 
 _TASKS = "gsla4rec.pipeline.ingest.convert"
-DIVIDE = Stage("partitions", f"{_TASKS}:divide_input", version=1, sql=("ingest",))
-CONVERT = Stage("events", f"{_TASKS}:convert_input", version=7, sql=("ingest",))
+DIVIDE = Stage("partitions", f"{_TASKS}:divide_input", version=2, sql=("ingest",))
+CONVERT = Stage("events", f"{_TASKS}:convert_input", version=8, sql=("ingest",))
+SAMPLE_USERS = Stage("user_samples", f"{_TASKS}:sample_users", 1, sql=("ingest",), interim=True)
+COMPARE_USERS = Stage("per_user", f"{_TASKS}:compare_users", version=1, sql=("ingest",))
 NUMBER_SESSIONS = Stage(
     "pauses", "gsla4rec.pipeline.ingest.gaps:number_sessions", version=2, interim=True
 )
@@ -27,6 +31,7 @@ NO_REJECTS = Stage("rejects", "gsla4rec.pipeline.ingest.schemas:write_no_rejects
 
 ROLES = ("session", "user", "item", "time", "order")
 LARGE_BYTES = 64 << 20  # a larger file is divided among tasks, where its format allows
+SAMPLED_FILES = 4  # the first so many show whether session ids are per user
 
 
 @dataclass(frozen=True)
@@ -55,18 +60,22 @@ def _read(store: Store, source: Source, inputs: list[Input]) -> Events:
     earlier_tasks = len(store.used)
     converted = _convert(store, source, inputs)
     notes = {file: output.notes for file, output in converted.items()}
-    checks.check_same_columns(notes)
     checks.check_same_id_spelling(notes)
     checks.check_rejects(notes, source.max_rejected)
     checks.check_no_copies(converted)
 
     total = add_notes(notes.values())
+    checks.check_same_division(total["divided"])
+    if source.newest_first is None:
+        check_direction(total["time_steps"])
     chosen = total["columns"]
     by_split = {
-        split: parts_of([converted[file] for file in inputs if file.split == split], "events")
-        for split in dict.fromkeys(file.split for file in inputs)
+        split: parts_of([converted[file] for file in converted if file.split == split], "events")
+        for split in dict.fromkeys(file.split for file in converted)
     }
-    if "user" in chosen:
+    if source.newest_first:  # each part's rows are reversed already
+        by_split = {split: parts[::-1] for split, parts in by_split.items()}
+    if "user" in chosen and "session" not in chosen:
         by_split = {s: _cut_sessions(store, parts, source.gap, s) for s, parts in by_split.items()}
     kept_columns = tuple(total["kept_columns"])
     columns = ("session", "item", "time", *({"order"} & chosen.keys()), *kept_columns)
@@ -80,6 +89,8 @@ def _read(store: Store, source: Source, inputs: list[Input]) -> Events:
     parts = [part for parts in by_split.values() for part in parts]
     roles = ", ".join(f"{role}: {chosen[role]}" for role in ROLES if role in chosen)
     log.info("Read %s events (%s).", f"{total['kept']:,}", roles)
+    if total["warning"]:
+        log.warning("%s", total["warning"])
     if total["rejected"]:
         log.warning("%s", checks.describe_rejects(notes))
     return Events(
@@ -102,8 +113,9 @@ def _read(store: Store, source: Source, inputs: list[Input]) -> Events:
 
 
 def _convert(store: Store, source: Source, inputs: list[Input]) -> dict[Input, Output]:
+    """Each input that is not empty. It is read again if the whole log shows another reading."""
     # Settings that do not change how one file is read stay out of its key.
-    unused = (*PATH_KEYS, "gap", "max_rejected", "download")
+    unused = (*PATH_KEYS, "gap", "max_rejected", "download", "reject_far_times")
     per_file = replace(source, **{key: getattr(Source, key) for key in unused})
     large = [file for file in inputs if file.size > LARGE_BYTES]
     divided = store.run(DIVIDE, [{"file": file, "source": per_file} for file in large])
@@ -111,26 +123,57 @@ def _convert(store: Store, source: Source, inputs: list[Input]) -> dict[Input, O
         file: output.notes["partitions"] for file, output in zip(large, divided, strict=True)
     }
 
-    def run(files: list[Input], settings: Source) -> dict[Input, Output]:
+    def run(files: Collection[Input], far: Collection[int] = ()) -> dict[Input, Output]:
         tasks = [
-            {"file": file, "source": settings, "partition": partition}
+            {"file": file, "source": per_file, "partition": partition}
+            | {"far_months": sorted(m for m in far if str(m) in outputs[file].notes["months"])}
             for file in files
             for partition in partitions[file]
         ]
-        outputs = iter(store.run(CONVERT, tasks))
-        return {file: _join([*islice(outputs, len(partitions[file]))]) for file in files}
+        done = iter(store.run(CONVERT, tasks))
+        return {file: _join([*islice(done, len(partitions[file]))]) for file in files}
+
+    outputs: dict[Input, Output] = {file: out for file, out in run(inputs).items() if out.notes}
+    if not outputs:
+        raise InputError(f"Every file of the log is empty, such as {inputs[0].label}.")
+    checks.check_same_columns({file: output.notes for file, output in outputs.items()})
 
     # 01/02/2024 is read day first until the whole log has shown which order it has.
-    outputs = run(inputs, per_file)
-    dated = [file for file in inputs if outputs[file].notes["day_order"]]
+    dated = [file for file in outputs if outputs[file].notes["day_order"]]
     examples = {
         order: f"'{date}' ({file.label})"
         for file in reversed(dated)
         for order, date in outputs[file].notes["day_order"].items()
     }
-    if source.time_format or settle_day_order(examples) != MONTH_FIRST:
-        return outputs
-    return outputs | run(dated, replace(per_file, time_format=MONTH_FIRST))
+    if not source.time_format and settle_day_order(examples) == MONTH_FIRST:
+        per_file = replace(per_file, time_format=MONTH_FIRST)
+        outputs |= run(dated)
+    if _are_per_user(store, per_file, outputs):
+        per_file = replace(per_file, sessions_per_user=True)
+        outputs = run(outputs)
+    if source.reject_far_times:
+        far = far_months(add_notes(output.notes for output in outputs.values())["months"])
+        names = set(map(str, far))
+        outputs |= run(
+            [f for f, output in outputs.items() if names & {*output.notes["months"]}], far
+        )
+    return outputs
+
+
+def _are_per_user(store: Store, source: Source, outputs: dict[Input, Output]) -> bool:
+    """Whether the first files' clicks show that different users have the same session ids."""
+    files = [
+        file for file, out in outputs.items() if out.notes["session_user"] and out.notes["kept"]
+    ]
+    tasks = [{"file": file, "source": source} for file in files if file.split == files[0].split]
+    if not (samples := parts_of(store.run(SAMPLE_USERS, tasks[:SAMPLED_FILES]), "user_samples")):
+        return False
+    if per_user := store.run(COMPARE_USERS, [{"samples": samples}])[0].notes["per_user"]:
+        log.warning(
+            "Different users have the same session ids, so a session is told by its user and its "
+            "id. If users do share sessions, set source.sessions_per_user=false."
+        )
+    return per_user
 
 
 def _join(outputs: list[Output]) -> Output:

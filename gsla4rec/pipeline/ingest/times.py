@@ -13,6 +13,7 @@ from gsla4rec.common.errors import InputError
 from gsla4rec.pipeline.ingest.database import select
 from gsla4rec.pipeline.ingest.ids import is_rounded, to_text
 from gsla4rec.pipeline.ingest.schemas import ORDER, TIME
+from gsla4rec.pipeline.ingest.time_checks import MONTH
 from gsla4rec.pipeline.ingest.time_formats import (
     DAY_FIRST,
     EITHER,
@@ -24,6 +25,7 @@ from gsla4rec.tables.database import query
 
 _DAY_ORDERS = (DAY_FIRST, MONTH_FIRST, EITHER)
 _UNIT_SIZES, _UNIT_LIMITS = np.array(list(UNITS.values())), np.array([10**11, 10**14, 10**17])
+_MINUTE = 60 * 10**9
 _SPREADSHEET_1970 = 25_569
 _COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 
@@ -65,6 +67,23 @@ def read_order(column: pa.Array, time_format: str | None) -> Times:
         return Times(numbers.combine_chunks(), {})
     times = read_times(column, time_format)
     return Times(times.values.cast(pa.int64()).cast(ORDER), times.day_order)
+
+
+def count_months(times: np.ndarray) -> dict[str, int]:
+    """The clicks in each month since 1970."""
+    if len(times) and (first := times.min() // MONTH) == times.max() // MONTH:
+        return {str(first): len(times)}
+    months, counts = np.unique(times // MONTH, return_counts=True)
+    return dict(zip(map(str, months), counts.tolist(), strict=True))
+
+
+def time_steps(times: np.ndarray) -> dict[str, int]:
+    """How often time rises, falls and ties from row to row, unless it is finer than minutes."""
+    if (times[:100] % _MINUTE).any() or (times % _MINUTE).any():
+        return {"with_seconds": 1}
+    later, earlier = times[1:], times[:-1]
+    steps = {"rises": later > earlier, "falls": later < earlier, "ties": later == earlier}
+    return {name: int(step.sum()) for name, step in steps.items()}
 
 
 def _refuse_grouped_digits(column: pa.Array) -> None:

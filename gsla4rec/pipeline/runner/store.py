@@ -149,6 +149,8 @@ def open_store(
     """The store in `root`. On a file system, a second job waits for its turn."""
     parent = None if scratch is None else local_only(scratch, "The scratch folder").absolute()
     resources = Resources.of(threads, memory_limit, parent)
+    if ":" in executor and memory_limit is None:  # this container's limit is not the workers'
+        resources = replace(resources, memory_limit=None)
     folder = locate(root).absolute()
     with job_scratch(parent) as own:
         pool = open_pool(executor, resources, own)

@@ -6,7 +6,7 @@ WITH unbracketed AS (
 split AS (
     SELECT
         CASE
-            WHEN text = '' THEN []
+            WHEN text = '' OR regexp_matches(text, '^@(CONVERTED_FROM|ITEM=)') THEN []  -- SPMF's heading
             WHEN regexp_matches(text, '^["'']') THEN
                 [quoted[2:-2] FOR quoted IN regexp_extract_all(text, '"[^"]*"|''[^'']*''')]
             WHEN regexp_matches(text, '[,;|]') THEN regexp_split_to_array(text, '\s*[,;|]\s*')

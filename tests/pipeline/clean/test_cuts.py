@@ -72,7 +72,9 @@ def test_the_literature_recipe_validates_on_the_days_before_its_cut(clean):
 
 def test_stray_timestamps_do_not_move_a_share(clean):
     rows = pairs([-1_699_990_000], "early") + pairs(range(8)) + pairs([40 * DAY], "late")
-    assert splits(clean(rows, {"split.test": 0.3})) == ".......TTT"
+    assert (
+        splits(clean(rows, {"split.test": 0.3, "source.reject_far_times": False})) == ".......TTT"
+    )
 
 
 def test_a_duration_needs_a_time(clean):

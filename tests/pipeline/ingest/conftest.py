@@ -24,6 +24,14 @@ class Read:
         return list(zip(self.column("session").to_pylist(), self.items, strict=True))
 
     @property
+    def sessions(self):
+        """Each session's items, joined by spaces."""
+        sessions = {}
+        for session, item in self.clicks:
+            sessions.setdefault(session, []).append(item)
+        return [" ".join(items) for items in sessions.values()]
+
+    @property
     def items(self):
         return self.column("item").to_pylist()
 

@@ -2,6 +2,8 @@ import bz2
 import csv
 import gzip
 import io
+import lzma
+import tarfile
 
 import pyarrow as pa
 import pytest
@@ -42,6 +44,10 @@ SAVED = {
     "gzip": gzip.compress(CLEAN.encode()),
     "gzip in two members": gzip.compress(CLEAN[:24].encode()) + gzip.compress(CLEAN[24:].encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
+    "bzip2 at level 1": bz2.compress(CLEAN.encode(), 1),
+    "xz": lzma.compress(CLEAN.encode()),
+    "double colons": CLEAN.replace(",", "::"),
+    "hive": CLEAN.replace(",", "\x01"),
     "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
 }
 
@@ -54,7 +60,7 @@ def test_a_file_reads_the_same_however_it_was_saved(read, form):
 
 
 def test_ids_come_back_as_typed(read):
-    ids = ["7", "007", "0", "NA", "null", "#1", "1234567890123456789", "1.10", "a,b", 'a"b', "café"]
+    ids = ["7", "007", "0", "NA", "nu", "#1", "1234567890123456789", "1.10", "a,b", 'a"b', "café"]
     rows = "".join('"{0}","{0}"\n'.format(id.replace('"', '""')) for id in ids)
     assert read("session,item\n" + rows).clicks == list(zip(ids, ids, strict=True))
 
@@ -119,7 +125,7 @@ def test_rows_survive_wherever_blocks_are_cut(read, monkeypatch, ids, block_byte
     clicks = [(f"session-{number}", id) for number, id in enumerate(ids * 4)]
     content = io.StringIO()
     csv.writer(content, lineterminator=line_end).writerows([("session", "item"), *clicks])
-    assert read(content.getvalue(), out=f"out{block_bytes}").clicks == clicks
+    assert read(content.getvalue(), out=f"out{block_bytes}", quotes="double").clicks == clicks
 
 
 def test_lines_are_numbered_across_blocks(read, monkeypatch):
@@ -127,3 +133,53 @@ def test_lines_are_numbered_across_blocks(read, monkeypatch):
     result = read("Title\nsession,item\n" + "1,a\n" * 97 + "1,\n" + "1,a\n" * 30)
     assert len(result.events.parts) > 5
     assert result.rejects("line") == [(100,)]
+
+
+def test_a_tar_archive_is_named(refusal, write):
+    with tarfile.open("logs.tar.gz", "w:gz") as archive:
+        archive.add(write("day.csv", CLEAN))
+    assert "tar archive" in refusal(path="logs.tar.gz")
+
+
+@pytest.mark.parametrize("separator", ["\t", "|", "::"])
+def test_stray_quotes_in_unquoted_text_are_part_of_the_values(read, separator):
+    titles = ['"Heroes', "a", "b", 'Single 12"', '"Live', 'Mix 7"', '"Last']
+    lines = [
+        f"session{separator}item{separator}n",
+        *(f"1{separator}{t}{separator}0" for t in titles),
+    ]
+    assert read("\n".join(lines) + "\n").items == titles
+
+
+def test_tab_separated_text_may_still_be_quoted(read):
+    assert read('session\titem\n1\t"a\nb"\n1\t"c\td"\n1\t"e"\n').items == ["a\nb", "c\td", "e"]
+
+
+def test_a_quote_that_encloses_whole_rows_names_the_setting(read, refusal):
+    log = 'session,item\n1,"a\n1,b\n1,c\n1,d"\n'
+    assert "source.quotes" in refusal(log)
+    assert read(log, quotes="none").items == ['"a', "b", "c", 'd"']
+    assert read(log, quotes="double").items == ["a\n1,b\n1,c\n1,d"]
+
+
+@pytest.mark.parametrize(
+    ("written", "item"),
+    [
+        (r'"27\", black"', '27", black'),
+        (r'"27\""', '27"'),
+        (r'"a \"b\" c"', 'a "b" c'),
+        (r"a\,b", "a,b"),
+        ('"C:\\dir\\"', "C:\\dir\\"),
+        ("C:\\dir\\", "C:\\dir\\"),
+        (r'"{""a"": ""x\""""}"', r'{"a": "x\""}'),
+    ],
+)
+def test_a_backslash_escapes_only_where_the_rows_need_it(read, written, item):
+    result = read(f"session,item,n\n1,{written},0\n\\N,a,0\n", max_rejected=0.5)
+    assert result.clicks == [("1", item)]
+
+
+def test_double_colons_separate_a_file_without_a_header(read):
+    log = '1::Alien: Resurrection, The\n1::"a::b"\n'.replace(",", "")
+    assert read(log, columns=["session", "item"]).items == ["Alien: Resurrection The", "a::b"]
+    assert read("1::a, b::3\n", columns=["session", "item", "n"]).items == ["a, b"]

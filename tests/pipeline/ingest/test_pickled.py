@@ -19,8 +19,14 @@ def test_every_form_gives_the_whole_sessions(read, content, protocol):
     ]
 
 
-def test_samples_that_are_not_all_prefixes_are_refused(refusal):
-    assert "cannot be rebuilt" in refusal(pickle.dumps(([[1, 2], [5, 6]], [3, 7])))
+def test_prefixes_in_no_order_are_refused(refusal):
+    shuffled = [[1, 2], [5], [1], [5, 6]], [3, 6, 2, 7]
+    assert "cannot be rebuilt" in refusal(pickle.dumps(shuffled))
+
+
+def test_prefixes_may_start_at_two_clicks(read):
+    samples = [[1, 2, 3], [1, 2], [5, 6]], [4, 3, 7]
+    assert read(pickle.dumps(samples)).sessions == ["1 2 3 4", "5 6 7"]
 
 
 def test_a_pickle_cannot_run_code(refusal, tmp_path):

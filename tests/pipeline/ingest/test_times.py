@@ -43,7 +43,7 @@ def test_a_time_is_read_in_utc_at_full_precision(read, spelling):
 
 
 def test_spellings_may_be_mixed_in_one_file(read):
-    assert read(log(*SPELLINGS)).times == list(SPELLINGS.values())
+    assert read(log(*SPELLINGS), reject_far_times=False).times == list(SPELLINGS.values())
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,8 @@ _JSON = re.compile(rb'\s*(\[\s*)?\{\s*"')
 _UNSUPPORTED = {
     b"PK\x03\x04": "a zip archive or a spreadsheet. Unpack it, or save it as CSV",
     b"\xd0\xcf\x11\xe0": "a spreadsheet. Save it as CSV",
-    b"\xfd7zXZ": "compressed with xz. Unpack it, or use gzip or zstd",
+    b"ORC\n": "an ORC file. Save it as Parquet",
+    b"Obj\x01": "an Avro file. Save it as Parquet",
     b"ARROW1": "an Arrow file. Save it as Parquet",
 }
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from gsla4rec.common.errors import InputError
 from gsla4rec.pipeline.ingest.database import select
-from gsla4rec.pipeline.ingest.formats.log import Rows
+from gsla4rec.pipeline.ingest.formats.log import EmptyFileError, Rows
 from gsla4rec.pipeline.ingest.formats.text import Block, TextFile, TextLog
 from gsla4rec.tables.database import query
 
@@ -22,7 +22,7 @@ class JsonLog(TextLog):
         self._structure = _with_text_leaves(json.loads(found or "{}"))
         if not isinstance(self._structure, dict):
             if not self._first.data.strip():
-                raise InputError("It is empty. Export it again, or leave it out.")
+                raise EmptyFileError
             raise InputError("Its lines are not JSON objects. Write one whole object on each line.")
         empty = self.parse(Block(b"", 1, 0), list(self._structure))
         self.schema = empty.table.schema

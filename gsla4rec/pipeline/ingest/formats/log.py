@@ -14,11 +14,21 @@ from gsla4rec.common.errors import InputError
 type Partition = list[Any] | None
 
 
+class EmptyFileError(InputError):
+    def __str__(self) -> str:
+        return "It is empty, without even a header. Export it again, or leave it out."
+
+
 @dataclass(frozen=True)
 class Rows:
     table: pa.Table
     lines: np.ndarray  # each row's line in a text file, or else its number, from 1
     malformed: dict[int, str] = field(default_factory=dict)  # line: text that is not a row
+
+    def filter(self, wanted: np.ndarray) -> Rows:
+        if wanted.all():
+            return self
+        return Rows(self.table.filter(wanted), self.lines[wanted], self.malformed)
 
 
 class Log(ABC):

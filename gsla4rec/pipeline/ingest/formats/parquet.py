@@ -19,7 +19,11 @@ class ParquetLog(Log):
     def __init__(self, path: Path) -> None:
         try:
             self._file = pq.ParquetFile(
-                path, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True
+                path,
+                pre_buffer=False,
+                buffer_size=1 << 20,
+                page_checksum_verification=True,
+                coerce_int96_timestamp_unit="us",  # in nanoseconds, the year 9999 wraps to 1816
             )
         except (pa.ArrowInvalid, OSError) as error:
             raise damaged(error) from None

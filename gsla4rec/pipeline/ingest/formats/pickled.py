@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from gsla4rec.common.errors import InputError
 from gsla4rec.pipeline.ingest.formats.log import Log, Partition, Rows, damaged
+from gsla4rec.pipeline.ingest.formats.prefixes import rebuild_sessions
 
 
 class PickledLog(Log):
@@ -45,29 +46,11 @@ def _sessions_in(content: Any) -> list[Any]:
         prefixes, targets = content
         if _are_sessions(prefixes) and _are_ids(targets) and len(prefixes) == len(targets):
             samples = [[*prefix, target] for prefix, target in zip(prefixes, targets, strict=True)]
-            if sessions := _merge(samples) or _merge(samples[::-1])[::-1]:
-                return sessions
-            raise InputError(
-                "Its samples are not every prefix of each session in turn, so the sessions cannot "
-                "be rebuilt. Use the file of whole sessions, often all_train_seq.txt."
-            )
+            return list(rebuild_sessions(samples).values())
     raise InputError(
         "This pickle is neither a list of sessions nor a pair (prefixes, targets). Save the "
         "sessions as lists of item ids."
     )
-
-
-def _merge(samples: list[list[Any]]) -> list[list[Any]]:
-    """The sessions whose samples these are, longest first. Empty if they are anything else."""
-    sessions, at = [], 0
-    while at < len(samples):
-        session = samples[at]
-        expected = [session[:end] for end in range(len(session), 1, -1)]
-        if not expected or samples[at : at + len(expected)] != expected:
-            return []
-        sessions.append(session)
-        at += len(expected)
-    return sessions
 
 
 def _are_sessions(value: Any) -> bool:

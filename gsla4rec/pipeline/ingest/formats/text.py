@@ -2,7 +2,7 @@
 
 import codecs
 from collections.abc import Callable, Iterator
-from compression import bz2, zstd
+from compression import bz2, lzma, zstd
 from dataclasses import dataclass
 from itertools import batched, chain, islice
 from pathlib import Path
@@ -23,7 +23,8 @@ _READ_BYTES = 1 << 17  # making room for a whole block at once slows a small fil
 _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": igzip.open,  # ISA-L inflates over twice as fast as zlib
     b"\x28\xb5\x2f\xfd": zstd.open,
-    b"BZh9": bz2.open,
+    b"\xfd7zX": lzma.open,
+    **{b"BZh%d" % level: bz2.open for level in range(1, 10)},
 }
 _ENCODING_ADVICE = "Name its encoding, as in --set source.encoding=cp1252 (or utf-16)."
 
@@ -50,6 +51,8 @@ class TextFile:
         self._open = next((f for key, f in _DECOMPRESSORS.items() if start.startswith(key)), None)
         self.rest = _blocks(self._read())
         first = next(self.rest, Block(b"", 1, 0))
+        if first.data.startswith((b"ustar\0", b"ustar  \0"), 257):
+            raise InputError("This is a tar archive. Unpack it, and pass its files or its folder.")
         if first.data[:64].count(0) > 8:
             raise InputError(f"This is not a log in {encoding} text. {_ENCODING_ADVICE}")
         self.first = Block(first.data.removeprefix(codecs.BOM_UTF8), 1, first.lines)
@@ -79,7 +82,7 @@ class TextFile:
                 ) from None
             except ValueError:
                 raise InputError(f"This is not {self._encoding} text. {_ENCODING_ADVICE}") from None
-            except (OSError, EOFError, zstd.ZstdError, isal_zlib.error) as error:  # type: ignore[misc]
+            except (OSError, EOFError, lzma.LZMAError, zstd.ZstdError, isal_zlib.error) as error:  # type: ignore[misc]
                 raise damaged(error) from None
 
 
