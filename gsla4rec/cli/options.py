@@ -68,7 +68,7 @@ LOG = (
     option("--order", metavar="COLUMN", help="Orders clicks in a session, ahead of time."),
     option("--user", metavar="COLUMN", help="The user id, for a log with no session id."),
     option("--where", metavar="SQL", help="Keep only the rows that meet this condition."),
-    option("--gap", metavar="30m", help="With --user: the pause that ends a session."),
+    option("--gap", metavar="30m", help="The pause that ends a session."),
     catalog_option,
     settings_option,
 )

@@ -40,6 +40,8 @@ def write_manifest(
     }
     splits = _splits(cleaned, parts_of(samples["prefixes"], "prefixes"), events)
     unseen = cleaned.counts["dropped"].get("unseen_item", 0)
+    firsts, targets = (sum(s[name] for s in splits.values()) for name in ("sessions", "samples"))
+    trained = cleaned.counts["kept"] - firsts - targets
     manifest = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
@@ -52,12 +54,13 @@ def write_manifest(
             "sessions": cleaned.counts,
             "prefixes": {
                 "read": cleaned.counts["kept"],
-                "kept": sum(split["samples"] for split in splits.values()),
-                "dropped": {"first_click": sum(part.rows for part in cleaned.sessions)},
+                "kept": targets,
+                "dropped": {"first_click": firsts} | ({"trained_on": trained} if trained else {}),
             },
         },
         "splits": splits,
         "cuts": asdict(cleaned.cuts),
+        "robot_limits": cleaned.limits and asdict(cleaned.limits),
         "unseen_test_share": unseen / max(cleaned.test_clicks, 1),
         "snapshot": record_snapshot(store.root, store.used),
         "tables": {

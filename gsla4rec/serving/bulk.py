@@ -53,7 +53,7 @@ def recommend_sessions(
 ) -> int:
     """Write `session, rank, item, score` to `out`, and return the number of sessions.
 
-    The log is read as `prepare` reads one, and nothing is cleaned away.
+    The log is read as `prepare` reads one, and only rows sent twice are dropped.
     """
     schema = SCHEMA.with_metadata(claim_parquet(out, RECOMMENDATIONS))
     dataset = resolve_sources(sources, catalog)

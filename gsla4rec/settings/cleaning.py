@@ -1,7 +1,7 @@
 """Which clicks are kept, and where time is cut."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from gsla4rec.common.errors import InputError
 from gsla4rec.settings.section import Count, Duration, Range, Section, Share
@@ -10,6 +10,14 @@ LONGEST_SESSION = 1_000_000
 
 Length = Annotated[int, Range(2, LONGEST_SESSION)]
 
+# As in the literature's recipe, and in folders of formats 1 and 2.
+NO_DIRT_RULES: dict[str, Any] = {
+    "drop_duplicates": False,
+    "drop_robots": False,
+    "skip_trained": False,
+    "max_dropped": 1,
+}
+
 
 @dataclass(frozen=True)
 class Clean(Section):
@@ -17,6 +25,10 @@ class Clean(Section):
     max_session_length: Length | None = None
     min_item_clicks: Count | None = None  # 5, or 1 for files already split
     collapse_repeats: bool = False
+    drop_duplicates: bool = True
+    drop_robots: bool = True
+    skip_trained: bool = True  # no sample of a held-out file has a target that was trained on
+    max_dropped: Share = 0.5  # by one rule
     recipe: Literal["strict", "literature"] = "strict"
 
     def __post_init__(self) -> None:

@@ -38,7 +38,7 @@ class Source(Section):
     columns: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()  # further columns to store with each click, as text
     where: str | None = None
-    gap: Duration = Duration("30m")  # noqa: RUF009 (a str)
+    gap: Duration | None = None  # 30m for a log with no session column
     time_format: str | None = None  # only for times that can be read in two ways
     encoding: str = "utf-8"
     quotes: Literal["auto", "double", "backslash", "none"] = "auto"

@@ -108,6 +108,7 @@ def test_a_held_out_robot_decides_little_and_is_pointed_out(shop_rows, tmp_path)
     robot = [("robot", f"i{click % 30}", 1_800_000_000 + click) for click in range(5000)]
     log = pl.DataFrame(shop_rows + robot, ["session", "item", "time"], orient="row")
     settings = {"split.test": 0, "model.dim": 8, "train.epochs": 1, "prefixes.max_length": 5}
+    settings["clean.drop_robots"] = False
 
     report = gsla4rec.run(log, out=tmp_path, settings=settings)
 

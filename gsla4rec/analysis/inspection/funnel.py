@@ -20,6 +20,7 @@ _MEANINGS = {
     "padding": "only pads its list",
     **{rule.reason: rule.meaning for rule in RULES},
     "first_click": "opens its session, so is never a target",
+    "trained_on": "repeats a click of an earlier split, so is never a target",
 }
 
 

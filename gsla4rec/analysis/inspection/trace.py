@@ -13,8 +13,9 @@ from gsla4rec.pipeline.buckets.shuffle import scan_events
 from gsla4rec.pipeline.clean.cuts import Cuts
 from gsla4rec.pipeline.clean.filtering import apply_rules, with_items, with_split, with_split_time
 from gsla4rec.pipeline.clean.ordering import TIME, order_clicks
+from gsla4rec.pipeline.clean.robots import Limits
 from gsla4rec.pipeline.clean.rules import Context
-from gsla4rec.settings.cleaning import Clean
+from gsla4rec.settings.cleaning import NO_DIRT_RULES, Clean
 from gsla4rec.tables.artifacts import Artifacts
 
 
@@ -43,7 +44,8 @@ def trace_session(
 
 def _clean_again(artifacts: Artifacts, session: str, rows: int) -> Iterator[dict[str, Any]]:
     """Put the session through the cleaning rules again, since no table stores a click's reason."""
-    clean = Clean(**artifacts.manifest["settings"]["clean"])
+    clean = Clean(**NO_DIRT_RULES | artifacts.manifest["settings"]["clean"])
+    limits = (stored := artifacts.manifest.get("robot_limits")) and Limits(**stored)
     cuts = Cuts(**artifacts.manifest["cuts"])
     [item_counts], [items] = artifacts.parts("item_counts"), artifacts.parts("items")
     parts = artifacts.parts("events")
@@ -52,7 +54,7 @@ def _clean_again(artifacts: Artifacts, session: str, rows: int) -> Iterator[dict
         clicks, names, own_items = order_clicks(log.filter(session=session).collect(), clean.recipe)
         if clicks.is_empty():
             continue
-        context = Context(clean, cuts.within(given), item_counts, items)
+        context = Context(clean, cuts.within(given), limits, item_counts, items)
         sound, early = apply_rules(clicks, context, before_cuts=True)
         timed = with_split_time(sound if len(sound) else clicks, clean.recipe)
         labelled = with_split(timed, names.to_frame(), context.cuts)
@@ -74,15 +76,20 @@ def _clean_again(artifacts: Artifacts, session: str, rows: int) -> Iterator[dict
 def _samples(
     connection: duckdb.DuckDBPyConnection,
     session_id: int,
-    samples: int,
+    shortest: int | None,
+    longest: int | None,
     length: int | None,
     rows: int,
 ) -> dict[str, Any]:
-    if length is not None and not 1 <= length <= samples:
-        raise InputError(f"--length must be from 1 to {samples} for this session, not {length}.")
+    if not (shortest and longest):  # every click was trained on
+        return {"session_id": session_id}
+    if length is not None and not shortest <= length <= longest:
+        raise InputError(
+            f"--length must be from {shortest} to {longest} for this session, not {length}."
+        )
     prefixes = fetch(connection, "inspection/session_prefixes", session_id=session_id, rows=rows)
     return {
         "session_id": session_id,
         "prefixes": with_raw_ids(connection, prefixes),
-        "sample": describe_sample(connection, session_id, length or samples),
+        "sample": describe_sample(connection, session_id, length or longest),
     }

@@ -19,7 +19,7 @@ POPULARITY_KEPT = 2 / 3
 FEW_NEIGHBORS = 0.5
 ROBOT_SHARE = 0.01
 
-_NOT_LOSSES = ("first_click", "filtered_out", "unseen_item")  # the last has its own check
+_NOT_LOSSES = ("first_click", "trained_on", "filtered_out", "unseen_item")  # the last is checked
 
 
 def check_data(measures: Measures) -> Iterator[Finding]:

@@ -13,7 +13,7 @@ from importlib.metadata import version
 from gsla4rec.pipeline.runner.store import Stage, Store
 from gsla4rec.tables.artifacts import Part
 
-EVENTS_PER_BUCKET = 1_000_000
+EVENTS_PER_BUCKET = 950_000  # a bucket over LONGEST_SESSION is searched for such a session
 BYTES_PER_EVENT = 10  # about the least that a stage writes, for the check of free space
 
 BUCKETS = Stage("buckets", f"{__name__}.shuffle:shuffle_events", version=4, interim=True)

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 
 from gsla4rec.pipeline.buckets import Partition, partitions_per_file
 from gsla4rec.pipeline.runner.store import Workspace
+from gsla4rec.settings.cleaning import LONGEST_SESSION
 from gsla4rec.tables.artifacts import Part
 
 ROWS_PER_FILE = 2**40  # a log with no time stores its cuts in these units, so it must not change
@@ -52,9 +53,24 @@ def write_partitions(workspace: Workspace, rows: pl.DataFrame, number: pl.Expr, 
         write(workspace.path("partitions"), *(found.get((n,), empty) for n in numbers))
 
 
+def scan_partition(partition: Partition) -> pl.LazyFrame:
+    return scan(*partition.files).filter(partition_number=partition.number).drop("partition_number")
+
+
 def read_partition(partition: Partition) -> pl.DataFrame:
-    own = scan(*partition.files).filter(partition_number=partition.number)
-    return own.drop("partition_number").collect(engine="in-memory")
+    return scan_partition(partition).collect(engine="in-memory")
+
+
+def read_bucket(bucket: Partition) -> tuple[pl.DataFrame, dict[str, int]]:
+    """A bucket's events, less the sessions too long to hold in memory, and the clicks of those."""
+    events, too_long = scan_partition(bucket), {}
+    if events.select(pl.len()).collect(engine="streaming").item() > LONGEST_SESSION:
+        counts = events.group_by("session").len().filter(pl.col("len") > LONGEST_SESSION)
+        too_long = dict(sorted(counts.collect(engine="streaming").rows()))
+    if not too_long:
+        return read_partition(bucket), {}
+    rest = events.remove(pl.col("session").is_in(list(too_long)))
+    return rest.collect(engine="streaming"), too_long
 
 
 def write(path: Path, *row_groups: pl.DataFrame) -> None:

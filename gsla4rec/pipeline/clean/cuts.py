@@ -82,6 +82,6 @@ def _cut(
             f"{usual:,.0f} are usual for that long. The period begins at {to_time(cut)}, but "
             f"nine sessions in ten start by {to_time(late)}: a few stray timestamps probably "
             f"run past the rest. Leave them out with --where, or give a share such as "
-            f"split.{name}=0.1."
+            f"split.{name}=0.1. If session ids are reused, cut them at pauses with --gap 30m."
         )
     return cut

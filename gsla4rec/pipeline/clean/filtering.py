@@ -7,11 +7,12 @@ import polars as pl
 
 from gsla4rec.common.errors import InputError
 from gsla4rec.pipeline.buckets import Partition
-from gsla4rec.pipeline.buckets.shuffle import read, read_partition, write
+from gsla4rec.pipeline.buckets.shuffle import read, read_bucket, write
 from gsla4rec.pipeline.clean.cuts import NEVER, Cuts
 from gsla4rec.pipeline.clean.numbering import look_up
-from gsla4rec.pipeline.clean.ordering import order_clicks
-from gsla4rec.pipeline.clean.rules import RULES, Bucket, Context
+from gsla4rec.pipeline.clean.ordering import count_overlap, find_drops, order_clicks
+from gsla4rec.pipeline.clean.robots import MEASURES, histogram, measure
+from gsla4rec.pipeline.clean.rules import RULE, RULES, Bucket, Context
 from gsla4rec.pipeline.runner.store import Workspace
 from gsla4rec.settings.cleaning import LONGEST_SESSION
 from gsla4rec.settings.resources import Resources
@@ -24,14 +25,12 @@ type Dropped = dict[str, pl.Series]  # by reason, the `row` of each click
 def apply_rules(
     clicks: pl.DataFrame, context: Context, before_cuts: bool = False
 ) -> tuple[pl.DataFrame, Dropped]:
-    """The clicks that pass the rules before `past_cut`, or else the rest, and those dropped."""
-    first = [rule.reason for rule in RULES].index("past_cut")
+    """The clicks that pass the rules before `robot`, or else the rest, and those dropped."""
+    first = [rule.reason for rule in RULES].index("robot")
     dropped = {}
     for rule in RULES[:first] if before_cuts else RULES[first:]:
-        if rule.applies(context):
-            drops = clicks.set_sorted("session").select(rule.drops(context)).to_series()
-            if drops.any():
-                dropped[rule.reason], clicks = clicks["row"].filter(drops), clicks.remove(drops)
+        if rule.applies(context) and (drops := find_drops(clicks, rule, context)).any():
+            dropped[rule.reason], clicks = clicks["row"].filter(drops), clicks.remove(drops)
     return clicks, dropped
 
 
@@ -71,15 +70,34 @@ def with_items(clicks: pl.DataFrame, items: pl.DataFrame, context: Context) -> p
     return clicks.with_columns(known[clicks["item"]])
 
 
-def order_bucket(workspace: Workspace, bucket: Partition, context: Context) -> dict[str, Any]:
-    """Write a bucket's clicks in order, less those that the rules before `past_cut` drop."""
-    clicks, sessions, items = order_clicks(read_partition(bucket), context.clean.recipe)
+def order_bucket(
+    workspace: Workspace, bucket: Partition, context: Context, may_overlap: bool
+) -> dict[str, Any]:
+    """Write a bucket's clicks in order, less those that the rules before `robot` drop."""
+    events, too_long = read_bucket(bucket)
+    if too_long and not (context.clean.drop_robots or context.clean.max_session_length):
+        name, length = too_long.popitem()
+        raise InputError(
+            f"The session {name!r} has {length:,} clicks, and the limit is {LONGEST_SESSION:,}. "
+            "Check that --session names the right column, or drop such sessions with "
+            "clean.max_session_length."
+        )
+    clicks, sessions, items = order_clicks(events, context.clean.recipe)
     clicks, dropped = apply_rules(clicks, context, before_cuts=True)
-    write(workspace.path("clicks"), clicks)
+    write(workspace.path("clicks"), clicks.drop("order", strict=False))
     write(workspace.path("session_names"), sessions.to_frame())
     write(workspace.path("item_names"), items.to_frame())
     _write_starts(workspace, with_split_time(clicks, context.clean.recipe))
-    return {"dropped": {reason: len(rows) for reason, rows in dropped.items()}}
+    counts = {reason: len(rows) for reason, rows in dropped.items()}
+    counts["robot" if context.clean.drop_robots else "long_session"] = sum(too_long.values())
+    return {"dropped": counts, "overlap": count_overlap(clicks) if may_overlap else {}}
+
+
+def measure_sessions(workspace: Workspace, bucket: Bucket, context: Context) -> dict[str, Any]:
+    """Histograms of the sessions that have several clicks before the test cut."""
+    clicks = _read_clicks(bucket, context).filter(pl.col("split_time") < context.cuts.test)
+    sessions = clicks.group_by("session").agg(**measure()).filter(pl.col("clicks") > 1)
+    return {name: histogram(sessions[name]) for name in MEASURES}
 
 
 def surviving_starts(workspace: Workspace, bucket: Bucket, context: Context) -> None:
@@ -91,11 +109,14 @@ def surviving_starts(workspace: Workspace, bucket: Bucket, context: Context) -> 
 
 def count_items(workspace: Workspace, bucket: Bucket, context: Context) -> None:
     """Write each item's clicks that count towards `clean.min_item_clicks`."""
-    counts = pl.col("split_time") < context.cuts.test
+    clicks, counts = _read_clicks(bucket, context), pl.col("split_time") < context.cuts.test
     if context.clean.recipe == "literature":
         counts = pl.len().over("session") >= context.clean.min_session_length
-    clicks = _read_clicks(bucket, context).select(pl.col("item").filter(counts))
-    _write_counts(workspace, clicks, read(bucket["item_names"]))
+    if context.limits:
+        counts &= ~find_drops(clicks, RULE["robot"], context)
+    _write_counts(
+        workspace, clicks.select(pl.col("item").filter(counts)), read(bucket["item_names"])
+    )
 
 
 def keep_sessions(workspace: Workspace, bucket: Bucket, context: Context) -> dict[str, Any]:
@@ -111,12 +132,6 @@ def keep_sessions(workspace: Workspace, bucket: Bucket, context: Context) -> dic
 
     keys = pl.first("split", "first_row"), pl.max("split_time"), pl.len().alias("clicks")
     sessions = kept.set_sorted("session").group_by("session", maintain_order=True).agg(*keys)
-    if len(endless := sessions.filter(pl.col("clicks") > LONGEST_SESSION)):
-        raise InputError(
-            f"The session {names[endless['session'][0]].item()!r} has {endless['clicks'][0]:,} "
-            f"clicks, and the limit is {LONGEST_SESSION:,}. Check that --session names the right "
-            "column, or drop such sessions with clean.max_session_length."
-        )
     write(workspace.path("kept"), kept.select("click_index"))
     write(workspace.path("sort_keys"), sessions)
     if not context.items:

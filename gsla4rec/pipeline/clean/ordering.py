@@ -5,10 +5,13 @@ from collections.abc import Iterator
 import polars as pl
 import pyarrow as pa
 
-from gsla4rec.pipeline.buckets.shuffle import read_partition
+from gsla4rec.pipeline.buckets.shuffle import ROWS_PER_FILE, read_bucket, scan_partition
+from gsla4rec.pipeline.clean.rules import RULE, Context, Rule
 from gsla4rec.pipeline.ingest import Events
+from gsla4rec.settings.cleaning import Clean
 
 TIME = pl.Datetime("us", "UTC")
+LAST_CLICKS = 10_000  # of a session too long for memory, those that `ordered_sessions` gives
 
 
 def order_clicks(
@@ -22,8 +25,25 @@ def order_clicks(
     keys = [key for key in keys if key in events and not events[key].has_nulls()]
     session, item = (events[name].to_arrow().dictionary_encode() for name in ("session", "item"))
     clicks = events.with_columns(session=pl.Series(session.indices), item=pl.Series(item.indices))
-    clicks = clicks.sort("session", *keys, "row").drop("order", strict=False)
+    clicks = clicks.sort("session", *keys, "row")
     return clicks, pl.Series("session", session.dictionary), pl.Series("item", item.dictionary)
+
+
+def find_drops(clicks: pl.DataFrame, rule: Rule, context: Context) -> pl.Series:
+    """For each of the ordered clicks, whether `rule` drops it."""
+    clicks = clicks.set_sorted("session")
+    if not rule.among:
+        return clicks.select(rule.drops(context)).to_series()
+    among = clicks.select(rule.among(context)).to_series()
+    drops = clicks.filter(among).select(rule.drops(context)).to_series()
+    return among.scatter(among.arg_true(), drops)
+
+
+def count_overlap(clicks: pl.DataFrame) -> dict[str, int]:
+    """The clicks whose session and time an earlier file has too, and those with its item too."""
+    file = pl.col("row") // ROWS_PER_FILE
+    resumed, repeated = (file > file.min().over("session", "time", *by) for by in ([], ["item"]))
+    return clicks.select(resumed=resumed.sum(), repeated=repeated.sum()).row(0, named=True)
 
 
 def to_sessions(clicks: pl.DataFrame, *columns: pl.Expr) -> pl.DataFrame:
@@ -38,11 +58,17 @@ def to_sessions(clicks: pl.DataFrame, *columns: pl.Expr) -> pl.DataFrame:
 
 
 def ordered_sessions(events: Events) -> Iterator[pa.RecordBatch]:
-    """Every session of a log, uncleaned: `session`, and its `items` and `times` in click order."""
+    """Every session of a log, less rows sent twice: `session`, `items` and `times`, in order."""
     times = pa.list_(pa.timestamp("us", "UTC"))
     schema = pa.schema({"session": pa.string(), "items": pa.list_(pa.string()), "times": times})
-    for buckets in events.buckets.values():
+    for split, buckets in events.buckets.items():
         for bucket in buckets:
-            clicks, names, items = order_clicks(read_partition(bucket))
+            rows, too_long = read_bucket(bucket)
+            for name in too_long:
+                own = scan_partition(bucket).filter(session=name)
+                rows.vstack(own.top_k(LAST_CLICKS, by=["time", "row"]).collect(), in_place=True)
+            clicks, names, items = order_clicks(rows)
+            if not (split or events.has_coarse_times):
+                clicks = clicks.remove(find_drops(clicks, RULE["duplicate"], Context(Clean())))
             sessions = to_sessions(clicks.with_columns(items[clicks["item"]])).with_columns(names)
             yield from sessions.to_arrow().cast(schema).to_batches(50_000)

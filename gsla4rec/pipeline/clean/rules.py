@@ -2,8 +2,8 @@
 
 A rule sees one row for each click that the rules before it kept, with `time`, `row`, the
 columns of `source.keep`, and integer codes for `session` and `item`. A session's clicks are
-consecutive and in click order. The rules before `past_cut` apply before the cuts are found and the
-items counted, so what they drop changes neither.
+consecutive and in click order. The rules before `robot` apply before the cuts are found. What
+they and `robot` drop is left out of the item counts.
 """
 
 from collections.abc import Callable
@@ -13,10 +13,11 @@ from typing import NamedTuple
 lazy import polars as pl
 
 from gsla4rec.pipeline.clean.cuts import Cuts
+from gsla4rec.pipeline.clean.robots import Limits, is_robot
 from gsla4rec.settings.cleaning import Clean
 from gsla4rec.tables.artifacts import Part
 
-VERSION = 7  # of the cleaning stages. Raise it when a rule changes
+VERSION = 8  # of the cleaning stages. Raise it when a rule changes
 
 type Condition = pl.Expr  # an alias, since annotating a field with it would import Polars
 type Bucket = dict[str, Part]  # the files that `order_bucket` wrote, by table
@@ -28,6 +29,7 @@ class Context:
 
     clean: Clean
     cuts: Cuts = Cuts()  # noqa: RUF009 (frozen)
+    limits: Limits | None = None
     item_counts: Part | None = None
     items: Part | None = None
 
@@ -37,14 +39,38 @@ class Rule(NamedTuple):
     meaning: str  # completes "The click ..."
     drops: Callable[[Context], Condition]
     applies: Callable[[Context], object] = lambda context: True
+    among: Callable[[Context], Condition] | None = None  # a cheap test, ahead of a slow `drops`
+    cause: str = ""  # of a drop past clean.max_dropped, which then stops the job
+    usual_share: float = 0  # of the clicks, that a sound log may lose to the rule
 
 
-# From `past_cut` on, a click also has `split_time`, `split`, `period_end` and `item_clicks`.
+# From `robot` on, a click also has `split_time`, `split`, `period_end` and `item_clicks`.
 RULES = [
+    Rule(
+        "duplicate",
+        "is a copy of an earlier row",
+        drops=lambda c: ~pl.struct(pl.exclude("row")).is_first_distinct(),
+        applies=lambda c: c.clean.drop_duplicates,
+        among=lambda c: pl.any_horizontal(
+            pl.col("time").eq_missing(pl.col("time").shift(step)) for step in (-1, 1)
+        ),
+        cause="If such rows differ in another column, name it in source.keep. If they are real "
+        "repeats, set clean.drop_duplicates=false",
+    ),
+    Rule(
+        "robot",
+        "is in the session of a robot or a placeholder id",
+        drops=lambda c: is_robot(c.limits, c.cuts.test),
+        applies=lambda c: c.limits,
+        among=lambda c: pl.len().over("session") > c.limits.many_clicks,  # type: ignore[union-attr]
+        cause="Check that --session names the right column, or set clean.drop_robots=false",
+    ),
     Rule(
         "past_cut",
         "comes after the end of its session's period",
         drops=lambda c: pl.col("split_time") >= pl.col("period_end"),
+        cause="Session ids are probably reused, or stand for users. Cut them at pauses with "
+        "--gap 30m",
     ),
     Rule(
         "rare_item",
@@ -54,6 +80,9 @@ RULES = [
             (pl.col("item_clicks") < c.clean.min_item_clicks)
             & ((pl.col("split") != "test") | (c.clean.recipe == "literature"))
         ),
+        cause="Check that --item names the item's id and not the event's, or lower "
+        "clean.min_item_clicks",
+        usual_share=0.9,
     ),
     Rule(
         "long_session",
@@ -83,5 +112,8 @@ RULES = [
         "short_session",
         "is in a session under clean.min_session_length",
         drops=lambda c: pl.len().over("session") < c.clean.min_session_length,
+        cause="Check that --session names the session's id and not the event's, or raise --gap",
+        usual_share=0.9,
     ),
 ]
+RULE = {rule.reason: rule for rule in RULES}

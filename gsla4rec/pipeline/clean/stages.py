@@ -14,20 +14,19 @@ from itertools import chain, compress
 from typing import Any
 lazy import ctypes
 
-from gsla4rec.common.errors import InputError
-from gsla4rec.common.progress import log as logger
 from gsla4rec.pipeline.buckets import BYTES_PER_EVENT, run_shuffle
+from gsla4rec.pipeline.clean import checks
 from gsla4rec.pipeline.clean.cuts import Cuts
+from gsla4rec.pipeline.clean.robots import MEASURES, Limits, find_limits
 from gsla4rec.pipeline.clean.rules import RULES, VERSION, Bucket, Context
 from gsla4rec.pipeline.ingest import Events
 from gsla4rec.pipeline.runner.markers import Output
 from gsla4rec.pipeline.runner.store import Stage, Store, parts_of
-from gsla4rec.settings.cleaning import Clean, Split
+from gsla4rec.settings.cleaning import NO_DIRT_RULES, Clean, Split
 from gsla4rec.tables.artifacts import SPLITS, Part
 
 SAMPLES_PER_FILE = 130_000
 FILES_PER_TASK = 6
-WORKING_COLUMNS = "partition_number split_time period_end item_clicks first_row click_index"
 
 
 def _stage(name: str, function: str, interim: bool = True) -> Stage:
@@ -37,6 +36,7 @@ def _stage(name: str, function: str, interim: bool = True) -> Stage:
 ORDER = _stage("ordered", "filtering:order_bucket")
 SURVIVORS = _stage("survivors", "filtering:surviving_starts")
 CUTS = _stage("cuts", "cuts:find_cuts")
+MEASURE = _stage("measures", "filtering:measure_sessions")
 COUNT = _stage("counts", "filtering:count_items")
 ITEM_COUNTS = _stage("item_counts", "numbering:add_counts", interim=False)
 KEEP = _stage("kept_sessions", "filtering:keep_sessions")
@@ -54,6 +54,7 @@ class Cleaned:
     clean: Clean  # the settings in force
     split: Split
     cuts: Cuts
+    limits: Limits | None  # past which a session is a robot's
     counts: dict[str, Any]  # of clicks: read, kept, and dropped by reason
     clicks: dict[str, int]  # kept, by split
     test_clicks: int  # before any was dropped
@@ -66,19 +67,31 @@ def clean_sessions(store: Store, events: Events, clean: Clean, split: Split) -> 
     clean = replace(clean, min_item_clicks=clean.min_item_clicks or (1 if is_split else 5))
     if is_split:
         split = replace(split, test=0, valid=0 if "valid" in events.buckets else split.valid)
-    _refuse_impossible(events, clean, split)
+    checks.check_settings(events, clean, split)
+    if clean.recipe == "literature":
+        clean = replace(clean, **NO_DIRT_RULES)
+    is_timed = events.columns["time"] is not None
+    may_overlap = clean.drop_duplicates and not is_split and events.has_coarse_times and is_timed
+    clean = replace(
+        clean,
+        drop_duplicates=clean.drop_duplicates and not is_split and not events.has_coarse_times,
+        skip_trained=clean.skip_trained and is_split,
+    )
 
     earlier_tasks, read = len(store.used), events.counts["kept"]
     # For each bucket, the split that its files came as, if any.
     given = [name for name, buckets in events.buckets.items() for _ in buckets]
-    tasks = [{"bucket": one, "context": Context(clean)} for one in chain(*events.buckets.values())]
+    shared = {"context": Context(clean), "may_overlap": may_overlap}
+    tasks = [shared | {"bucket": bucket} for bucket in chain(*events.buckets.values())]
     ordered = store.run(ORDER, tasks, BYTES_PER_EVENT * read // len(tasks))
+    checks.check_overlap(_total(ordered, "overlap"))
     buckets = [{part.table: part for part in output.parts} for output in ordered]
+    limits: Limits | None = None
 
     def each_bucket(stage: Stage, cuts: Cuts, *known: Part) -> list[Output]:
         """`known` is `item_counts` and then `items`, as far as they exist yet."""
         tasks = [
-            {"bucket": bucket, "context": Context(clean, cuts.within(name), *known)}
+            {"bucket": bucket, "context": Context(clean, cuts.within(name), limits, *known)}
             for name, bucket in zip(given, buckets, strict=True)
         ]
         return store.run(stage, tasks)
@@ -97,6 +110,9 @@ def clean_sessions(store: Store, events: Events, clean: Clean, split: Split) -> 
         cuts = cut(each_bucket(SURVIVORS, Cuts(), item_counts))
     else:  # nothing after the test cut is counted
         cuts = cut(ordered)
+        if clean.drop_robots:
+            measured = each_bucket(MEASURE, cuts)
+            limits = find_limits(*(_total(measured, name) for name in MEASURES))
         item_counts = add_up(ITEM_COUNTS, each_bucket(COUNT, cuts))
     history = each_bucket(KEEP, cuts, item_counts)  # the training and validation sessions
     items = add_up(ITEMS, history)
@@ -107,7 +123,8 @@ def clean_sessions(store: Store, events: Events, clean: Clean, split: Split) -> 
     counts = {"read": read, "kept": clicks.total(), "dropped": reasons}
     if read != clicks.total() + dropped.total():
         raise RuntimeError(f"Cleaning lost track of some clicks: {counts}")
-    _check_splits(clicks, counts, {"valid": split.valid, "test": split.test} | events.buckets)
+    checks.check_splits(clicks, counts, {"valid": split.valid, "test": split.test} | events.buckets)
+    checks.check_drops(counts, clean)
 
     sessions = _number_sessions(store, buckets, history, test, items)
     _release_memory()
@@ -118,6 +135,7 @@ def clean_sessions(store: Store, events: Events, clean: Clean, split: Split) -> 
         clean=clean,
         split=split,
         cuts=cuts,
+        limits=limits,
         counts=counts,
         clicks={name: clicks[name] for name in SPLITS},
         test_clicks=sum(output.notes["read"] for output in test),
@@ -151,42 +169,3 @@ def _release_memory() -> None:
 
 def _total(outputs: Sequence[Output], note: str) -> Counter[str]:
     return sum((Counter(output.notes[note]) for output in outputs), Counter())
-
-
-def _refuse_impossible(events: Events, clean: Clean, split: Split) -> None:
-    if not {None, "train"} & set(events.splits):
-        raise InputError("There are no training events. Name their files in source.train.")
-    if not events.counts["kept"]:
-        rows = events.counts["read"]
-        advice = f"all {rows:,} of its rows were left out. Check --where"
-        raise InputError(f"The log has no clicks: {advice if rows else 'it has no rows'}.")
-    if clean.recipe == "literature" and None not in events.splits:
-        raise InputError(
-            "clean.recipe=literature cuts the log itself, but these files are already split. "
-            "Name them all in source.path, or use clean.recipe=strict."
-        )
-    for name in (*WORKING_COLUMNS.split(), *(f"target_{name}" for name in events.kept)):
-        if name.lower() in map(str.lower, events.kept):
-            raise InputError(
-                f"source.keep names '{name}', but the pipeline makes a column of that name. "
-                "Leave it out, or rename it in the log."
-            )
-    for name, size in (("test", split.test), ("valid", split.valid)):
-        if isinstance(size, str) and events.columns["time"] is None:
-            raise InputError(
-                f"split.{name}={size} is a duration, but the log has no time. Name its time "
-                f"column with --time, or give a share such as split.{name}=0.1."
-            )
-
-
-def _check_splits(clicks: Counter[str], counts: dict[str, Any], wanted: dict[Any, Any]) -> None:
-    if not clicks["train"]:
-        reasons = ", ".join(f"{n:,} as {reason}" for reason, n in counts["dropped"].items())
-        raise InputError(
-            f"No training session is left after cleaning. Of {counts['read']:,} clicks it dropped "
-            f"{reasons or 'none'}. Check that --session and --item name the right columns, or "
-            "lower clean.min_item_clicks, clean.min_session_length, split.test or split.valid."
-        )
-    for name in ("valid", "test"):
-        if wanted[name] and not clicks[name]:
-            logger.warning("No %s session is left after cleaning: the split is empty.", name)

@@ -18,7 +18,14 @@ from gsla4rec.pipeline.ingest.notes import Notes
 from gsla4rec.pipeline.ingest.roles import Roles
 from gsla4rec.pipeline.ingest.schemas import EVENTS, ORDER, REJECTS, TIME
 from gsla4rec.pipeline.ingest.time_checks import MONTH
-from gsla4rec.pipeline.ingest.times import Times, count_months, read_order, read_times, time_steps
+from gsla4rec.pipeline.ingest.times import (
+    Times,
+    count_months,
+    count_resolution,
+    read_order,
+    read_times,
+    time_steps,
+)
 from gsla4rec.settings.source import Source
 
 _NO_REJECTS = REJECTS.empty_table()
@@ -82,6 +89,8 @@ class ClickReader:
             dropped.update(reasons.tolist())
             rejects = self._rejects(rows, bad, reasons, {"session": raw.get("user")} | raw)
             events = events.filter(~bad)
+        # The items of one list may share a time, though their session has several.
+        resolution = count_resolution(events, rows.lines[~bad] if self._roles.unnest else None)
         if self._source.newest_first:
             events = events[::-1]
         numbers = pa.array(np.arange(len(events)))
@@ -102,6 +111,7 @@ class ClickReader:
             "day_order": day_order,
             "months": count_months(times),
             "time_steps": time_steps(times) if in_file_order else {},
+            "resolution": resolution,
             "divided": divided,
             "float_ids": {k: look_like_floats(events[k]) for k in ("session", "item") if events},
         }

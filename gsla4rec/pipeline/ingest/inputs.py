@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from gsla4rec.common.errors import InputError
+from gsla4rec.common.progress import log
 from gsla4rec.pipeline.ingest.warehouses import current_files, partition_columns
 from gsla4rec.pipeline.runner.store import Stage, Store, Workspace
 from gsla4rec.settings.resources import Resources
@@ -28,6 +29,10 @@ lazy from gsla4rec.pipeline.ingest.frames import saved_frames
 _NOT_A_LOG = re.compile(
     r"[._].*|(readme|licen[cs]e)(\.\w+)?|thumbs\.db|desktop\.ini"
     r"|.*\.(md|ya?ml|crc|md5|sha256|item|user)",
+    re.IGNORECASE,
+)
+_UNFINISHED = re.compile(  # as browsers, sync tools and Hadoop name a file that they are writing
+    r".*\.(part|partial|filepart|(cr|op)?download|te?mp|_copying_|inprogress|incomplete|gstmp)",
     re.IGNORECASE,
 )
 _FOLDER_MARKER = "_$folder$"  # an empty object that Hadoop writes beside each folder
@@ -169,6 +174,9 @@ def _expand(text: str, output: Location) -> list[tuple[Location, str]]:
         if name.endswith(_FOLDER_MARKER):
             return False
         file = root / name
+        if _UNFINISHED.fullmatch(name) and not _UNFINISHED.fullmatch(str(pattern)):
+            log.warning("%s is left out, since its name marks it as unfinished.", name)
+            return False
         is_written = f"{file.resolve()}/".startswith(tuple(f"{path}/" for path in written))
         return not (is_written or is_in_sweep(file.parent) or is_signed(file, RECOMMENDATIONS))
 

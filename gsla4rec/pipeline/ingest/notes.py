@@ -13,6 +13,7 @@ from typing import Any
 # first_reject           a row of `rejects`, or None
 # day_order              see `times.Times`
 # months, time_steps     see `times.count_months` and `times.time_steps`
+# resolution             see `times.count_resolution`
 # divided                batches in which // divided a text column, by COLUMN::TYPE
 # float_ids              for `session` and `item`, whether the first ids are written like 7.0
 type Notes = dict[str, Any]
@@ -24,7 +25,7 @@ def add_notes(notes: Iterable[Notes]) -> Notes:
 
 
 def _add(first: Any, second: Any, key: str) -> Any:
-    if key in ("dropped", "months", "time_steps", "divided"):
+    if key in ("dropped", "months", "time_steps", "resolution", "divided"):
         return Counter(first) + Counter(second)
     if key == "day_order":
         return second | first

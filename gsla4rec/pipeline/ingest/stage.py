@@ -11,7 +11,7 @@ from gsla4rec.pipeline.buckets import Partition, file_groups, make_buckets, run_
 from gsla4rec.pipeline.ingest import checks
 from gsla4rec.pipeline.ingest.inputs import Input, open_inputs
 from gsla4rec.pipeline.ingest.notes import add_notes
-from gsla4rec.pipeline.ingest.time_checks import check_direction, far_months
+from gsla4rec.pipeline.ingest.time_checks import are_coarse, check_direction, far_months
 from gsla4rec.pipeline.ingest.time_formats import MONTH_FIRST, check_time_format, settle_day_order
 from gsla4rec.pipeline.runner.markers import Output
 from gsla4rec.pipeline.runner.store import Stage, Store, parts_of
@@ -20,16 +20,17 @@ from gsla4rec.tables.artifacts import Part
 
 _TASKS = "gsla4rec.pipeline.ingest.convert"
 DIVIDE = Stage("partitions", f"{_TASKS}:divide_input", version=2, sql=("ingest",))
-CONVERT = Stage("events", f"{_TASKS}:convert_input", version=8, sql=("ingest",))
+CONVERT = Stage("events", f"{_TASKS}:convert_input", version=9, sql=("ingest",))
 SAMPLE_USERS = Stage("user_samples", f"{_TASKS}:sample_users", 1, sql=("ingest",), interim=True)
 COMPARE_USERS = Stage("per_user", f"{_TASKS}:compare_users", version=1, sql=("ingest",))
 NUMBER_SESSIONS = Stage(
-    "pauses", "gsla4rec.pipeline.ingest.gaps:number_sessions", version=2, interim=True
+    "pauses", "gsla4rec.pipeline.ingest.gaps:number_sessions", version=3, interim=True
 )
-NAME_SESSIONS = Stage("events", "gsla4rec.pipeline.ingest.gaps:name_sessions", version=4)
+NAME_SESSIONS = Stage("events", "gsla4rec.pipeline.ingest.gaps:name_sessions", version=5)
 NO_REJECTS = Stage("rejects", "gsla4rec.pipeline.ingest.schemas:write_no_rejects", version=1)
 
 ROLES = ("session", "user", "item", "time", "order")
+DEFAULT_GAP = "30m"
 LARGE_BYTES = 64 << 20  # a larger file is divided among tasks, where its format allows
 SAMPLED_FILES = 4  # the first so many show whether session ids are per user
 
@@ -46,6 +47,7 @@ class Events:
     columns: dict[str, str | None]  # role: the column or expression that fills it
     kept: tuple[str, ...]  # the further per-click columns of `parts`, after `row`; all text
     counts: dict[str, Any]
+    has_coarse_times: bool  # or none, so that a row sent twice looks like a real repeat
 
 
 def read_events(store: Store, source: Source, frames: Sequence[Any] = ()) -> Events:
@@ -75,8 +77,11 @@ def _read(store: Store, source: Source, inputs: list[Input]) -> Events:
     }
     if source.newest_first:  # each part's rows are reversed already
         by_split = {split: parts[::-1] for split, parts in by_split.items()}
-    if "user" in chosen and "session" not in chosen:
-        by_split = {s: _cut_sessions(store, parts, source.gap, s) for s, parts in by_split.items()}
+    if source.gap and "time" not in chosen:
+        raise InputError("--gap cuts sessions at pauses, but the log has no time. Try --time.")
+    if source.gap or ("user" in chosen and "session" not in chosen):
+        gap = source.gap or DEFAULT_GAP
+        by_split = {s: _cut_sessions(store, parts, gap, s) for s, parts in by_split.items()}
     kept_columns = tuple(total["kept_columns"])
     columns = ("session", "item", "time", *({"order"} & chosen.keys()), *kept_columns)
     buckets = {s: make_buckets(store, parts, columns) for s, parts in by_split.items()}
@@ -109,6 +114,7 @@ def _read(store: Store, source: Source, inputs: list[Input]) -> Events:
             "kept": total["kept"],
             "dropped": dict(sorted(total["dropped"].items())),
         },
+        has_coarse_times=are_coarse(total["resolution"]),
     )
 
 
@@ -183,13 +189,13 @@ def _join(outputs: list[Output]) -> Output:
 
 
 def _cut_sessions(store: Store, parts: list[Part], gap: str, split: str | None) -> list[Part]:
-    """`parts` hold a user in `session`. Their clicks come out in the same order."""
+    """`parts` hold a user or a session in `session`. Their clicks come out in the same order."""
     groups = file_groups(parts)
     cut = {"gap": gap, "first_files": list(groups)}
     tasks = [cut | {"bucket": bucket} for bucket in make_buckets(store, parts, ("session", "time"))]
     numbers = run_shuffle(store, NUMBER_SESSIONS, tasks, len(groups))
     renames = [
-        {"parts": group, "numbers": own, "split": split}
-        for group, own in zip(groups.values(), numbers, strict=True)
+        {"parts": group, "first_file": first, "numbers": own, "split": split}
+        for (first, group), own in zip(groups.items(), numbers, strict=True)
     ]
     return parts_of(store.run(NAME_SESSIONS, renames), "events")

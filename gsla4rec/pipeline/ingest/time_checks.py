@@ -1,5 +1,6 @@
-"""What the times of a whole log show: which lie far off, and whether the newest come first."""
+"""What the times of a whole log show: their resolution, their direction, and which lie far off."""
 
+from collections import Counter
 from collections.abc import Mapping
 from itertools import accumulate
 from math import sqrt
@@ -27,6 +28,12 @@ def far_months(clicks: Mapping[str, int]) -> set[int]:
         if first - gap <= month <= last + gap:
             first, last = min(first, month), max(last, month)
     return {month for month in counts if not first <= month <= last}
+
+
+def are_coarse(resolution: Mapping[str, int]) -> bool:
+    """Whether times are dates, or mostly shared by a session's clicks. See `count_resolution`."""
+    counts = Counter(resolution)
+    return counts["dates"] > 0.01 * counts["rows"] or counts["items"] > 10 * counts["times"]
 
 
 def check_direction(steps: Mapping[str, int]) -> None:

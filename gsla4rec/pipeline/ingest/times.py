@@ -25,6 +25,7 @@ from gsla4rec.tables.database import query
 
 _DAY_ORDERS = (DAY_FIRST, MONTH_FIRST, EITHER)
 _UNIT_SIZES, _UNIT_LIMITS = np.array(list(UNITS.values())), np.array([10**11, 10**14, 10**17])
+_SAMPLED = 1_000
 _MINUTE = 60 * 10**9
 _SPREADSHEET_1970 = 25_569
 _COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
@@ -84,6 +85,26 @@ def time_steps(times: np.ndarray) -> dict[str, int]:
     later, earlier = times[1:], times[:-1]
     steps = {"rises": later > earlier, "falls": later < earlier, "ties": later == earlier}
     return {name: int(step.sum()) for name, step in steps.items()}
+
+
+def count_resolution(events: pa.Table, groups: np.ndarray | None = None) -> dict[str, int]:
+    """How finely time and order tell a batch's first rows apart, within `groups` or sessions.
+
+    `items` and `times` count the distinct ones past each group's first. `dates` counts the rows
+    if they have no order, and no time of day but a midnight, which summer time may move.
+    """
+    events = events[:_SAMPLED]
+    keys = (events["session"].to_numpy() if groups is None else groups[:_SAMPLED]).tolist()
+    times = events["time"].cast(pa.int64()).fill_null(0).to_numpy()
+    orders, items = (events[name].cast(pa.string()).to_pylist() for name in ("order", "item"))
+    clock, firsts = np.unique(times % (24 * 60 * _MINUTE)), len(set(keys))
+    are_dates = len(clock) <= 2 and not (clock % (15 * _MINUTE)).any() and not any(orders)
+    return {
+        "rows": len(events),
+        "dates": len(events) * are_dates,
+        "items": len(set(zip(keys, items, strict=True))) - firsts,
+        "times": len(set(zip(keys, times.tolist(), orders, strict=True))) - firsts,
+    }
 
 
 def _refuse_grouped_digits(column: pa.Array) -> None:

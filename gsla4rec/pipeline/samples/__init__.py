@@ -41,7 +41,14 @@ def build_samples(
         chosen = [part for part in parts if not groups or part.table.startswith(groups)]
         return {"history": chosen, "n_items": n_items}
 
-    made = run(PREFIXES, [{"sessions": part, "settings": settings.prefixes} for part in sessions])
+    def earlier(split: str | None) -> dict[str, Any]:
+        given = {"valid": settings.source.valid, "test": settings.source.test}
+        if split and given.get(split) and settings.clean.skip_trained:
+            return {"earlier": sessions_before(split, sessions)}
+        return {}
+
+    cutting = {"settings": settings.prefixes}
+    made = run(PREFIXES, [cutting | {"sessions": part} | earlier(part.split) for part in sessions])
     prefixes, known = parts_of(made, "prefixes"), past(sessions_before("test", sessions))
     searched, recent = run(
         INDEX,

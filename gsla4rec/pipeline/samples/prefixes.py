@@ -3,10 +3,14 @@
 A further list column X of `sessions` gives the list X, cut to the prefix, and `target_X`.
 """
 
+from collections.abc import Sequence
+
 import polars as pl
 import pyarrow as pa
 
+from gsla4rec.common.errors import InputError
 from gsla4rec.pipeline.runner.store import Workspace
+from gsla4rec.pipeline.samples.overlap import find_trained
 from gsla4rec.pipeline.samples.writing import write_blocks
 from gsla4rec.settings.samples import Prefixes
 from gsla4rec.tables.artifacts import Part
@@ -15,7 +19,10 @@ from gsla4rec.tables.ragged import Ragged, offsets_of
 BLOCK_ITEMS = 2**23  # the most that one block of prefixes holds
 
 
-def write_prefixes(workspace: Workspace, sessions: Part, settings: Prefixes) -> None:
+def write_prefixes(
+    workspace: Workspace, sessions: Part, settings: Prefixes, earlier: Sequence[Part] = ()
+) -> None:
+    """A click that the `earlier` files of sessions also hold is in prefixes, but is no target."""
     rows = pl.read_parquet(sessions.path, glob=False).drop("session")
     carried = rows.drop("session_id", "split", "items", "times").columns
     if rows["times"].has_nulls():  # the log has no time
@@ -45,7 +52,16 @@ def write_prefixes(workspace: Workspace, sessions: Part, settings: Prefixes) -> 
             table |= {name: prefix(name), f"target_{name}": _to_arrow(targets[name])}
         return pa.table(table)
 
-    blocks = clicks.filter(pl.col("length") > 0).iter_slices(BLOCK_ITEMS // settings.max_length)
+    is_target = clicks["length"] > 0
+    if earlier:
+        is_target &= ~find_trained(sessions, earlier)
+    if not is_target.any():
+        raise InputError(
+            f"{sessions.rows:,} {sessions.split} sessions only repeat clicks that are trained on. "
+            f"Leave them out of source.{sessions.split}, or score them with "
+            "clean.skip_trained=false."
+        )
+    blocks = clicks.filter(is_target).iter_slices(BLOCK_ITEMS // settings.max_length)
     write_blocks(workspace.path("prefixes", sessions.split), map(samples, blocks))
 
 

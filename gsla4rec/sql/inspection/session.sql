@@ -1,4 +1,5 @@
--- One row if the session was kept.
-SELECT session_id, len(items) - 1 AS samples
-FROM sessions
-WHERE session = $session AND split = $split
+-- One row if the session was kept, with the range of its prefixes' lengths.
+SELECT session_id, min(length) AS shortest, max(length) AS longest
+FROM (SELECT session_id FROM sessions WHERE session = $session AND split = $split)
+LEFT JOIN prefixes USING (session_id)
+GROUP BY session_id

@@ -27,6 +27,7 @@ def test_each_fault_of_a_troubled_log_is_found(tmp_path):
     ]
     clicks.append({"session": "stray", "item": "popular0", "time": 1_000_000_000})
     settings = {"split": {"test": 0.1086, "valid": 0}, "neighbors.threshold": 0.9}
+    settings["source.reject_far_times"] = False
     data = gsla4rec.prepare(pa.Table.from_pylist(clicks), out=tmp_path, settings=settings)
     assert [finding.headline for finding in check_data(measure(data, threads=1))] == [
         "The test split has only 550 samples.",

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from gsla4rec import prepare
 from gsla4rec.analysis.inspection.trace import trace_session
 from gsla4rec.common.errors import InputError
+from gsla4rec.pipeline.buckets import shuffle
 from gsla4rec.pipeline.clean import filtering, numbering, rules, stages
 
 
@@ -86,11 +87,13 @@ def test_a_robot_session_is_kept_whole(clean):
 
 
 def test_a_session_past_the_limit_is_refused_unless_a_cap_drops_it(clean, monkeypatch):
-    monkeypatch.setattr(filtering, "LONGEST_SESSION", 3)
+    monkeypatch.setattr(shuffle, "LONGEST_SESSION", 3)
     rows = sessions_of(robot=(0, "abab"), s=(9, "aba"))
     with pytest.raises(InputError, match=r"'robot' has 4 clicks.*clean\.max_session_length"):
-        clean(rows)
-    assert clean(rows, {"clean.max_session_length": 3}).dropped == {"long_session": 4}
+        clean(rows, {"clean.drop_robots": False})
+    capped = {"clean.drop_robots": False, "clean.max_session_length": 3}
+    assert clean(rows, capped).dropped == {"long_session": 4}
+    assert clean(rows).dropped == {"robot": 4}
 
 
 def test_too_many_items_are_refused(clean, monkeypatch):
@@ -192,6 +195,7 @@ def test_cleaning_equals_a_plain_loop(
         "clean.min_session_length": shortest,
         "clean.max_session_length": longest,
         "clean.collapse_repeats": collapse,
+        "clean.drop_duplicates": False,
     }
     if any(split == "train" for _, split, _ in expected):
         assert clean(rows, chosen).sessions == expected

@@ -10,6 +10,7 @@ from gsla4rec.pipeline.clean import numbering, stages
 from gsla4rec.pipeline.ingest.sources import resolve_sources
 
 EPOCH = 1_700_000_000
+KEEP_COPIES = {"clean.drop_duplicates": False}
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +61,7 @@ def test_files_already_split_refuse_what_they_cannot_do(clean, write_log, split,
 def test_a_file_ends_with_the_session_that_fills_it(clean, small_files):
     lengths = [61, 41, 251, 31, 21, 3]  # one more than each session's samples
     rows = [(f"s{n}", "a", n) for n, length in enumerate(lengths) for _ in range(length)]
-    assert [part.rows for part in clean(rows).cleaned.sessions] == [2, 1, 2, 1]
+    assert [part.rows for part in clean(rows, KEEP_COPIES).cleaned.sessions] == [2, 1, 2, 1]
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -72,7 +73,7 @@ def test_buckets_are_sorted_into_the_files_that_one_sort_gives(
     times = [rng.randrange(1 + 7 * seed) for _ in lengths]
     rows = [(n, "a", times[n]) for n, length in enumerate(lengths) for _ in range(length)]
     monkeypatch.setattr(buckets, "EVENTS_PER_BUCKET", len(rows) // (1 + seed))
-    result = clean(rows)
+    result = clean(rows, KEEP_COPIES)
 
     expected = sorted(range(len(lengths)), key=times.__getitem__)
     assert [int(session) for session, *_ in result.sessions] == expected
@@ -116,7 +117,7 @@ def test_rewriting_the_test_period_changes_no_earlier_file(clean, rows, small_fi
     earlier = [row for row in rows if row[2] <= latest - 3600]
     spanning = sorted({session for session, _, time in earlier if time == latest - 3600})
     rewritten = [(session, "new", latest) for session in spanning]
-    rewritten += [(f"x{n // 3}", f"i{n % 5}", latest - n) for n in range(300)]
+    rewritten += [(f"x{n // 3}", f"i{n % 5}", latest - n // 30 * 300) for n in range(300)]
 
     settings = {"split.test": "1h", "clean.min_item_clicks": 38}
     before, after = (clean(log, settings, base={}) for log in (rows, rewritten + earlier))
