@@ -13,22 +13,20 @@ from gsla4rec.common.errors import InputError
 from gsla4rec.common.progress import log, track
 from gsla4rec.model.device import parallel_map, torch_threads
 from gsla4rec.pipeline.clean import ordered_sessions
-from gsla4rec.pipeline.ingest import read_events
-from gsla4rec.pipeline.ingest.sources import Dataset, resolve_sources
+from gsla4rec.pipeline.ingest.sources import resolve_sources
 from gsla4rec.pipeline.runner.store import open_store
 from gsla4rec.ranking.order import Ranking
 from gsla4rec.serving.live import LiveModel, Request, Sessions
+from gsla4rec.serving.reading import read_as_run
 from gsla4rec.serving.vocabulary import Vocabulary
-from gsla4rec.settings import Overrides, Settings, flatten, source_overrides
+from gsla4rec.settings import Overrides, flatten, source_overrides
 from gsla4rec.settings.resources import TASK_MEMORY, Resources
-from gsla4rec.settings.source import Source
 from gsla4rec.storage.files import atomic
 from gsla4rec.storage.outputs import RECOMMENDATIONS, claim_parquet
 from gsla4rec.storage.scratch import job_scratch
 from gsla4rec.tables.database import connect, query
 from gsla4rec.tables.ragged import Ragged, offsets_of
 from gsla4rec.tables.signals import GROUP_SAMPLES
-from gsla4rec.training.run import Run
 
 SCHEMA = pa.schema(
     {"session": pa.string(), "rank": pa.int32(), "item": pa.string(), "score": pa.float32()}
@@ -53,12 +51,11 @@ def recommend_sessions(
 ) -> int:
     """Write `session, rank, item, score` to `out`, and return the number of sessions.
 
-    The log is read as `prepare` reads one, and only rows sent twice are dropped.
+    The log is read as the run's own was, and only rows sent twice are dropped.
     """
     schema = SCHEMA.with_metadata(claim_parquet(out, RECOMMENDATIONS))
     dataset = resolve_sources(sources, catalog)
     given = flatten(settings or {}) | source_overrides(source_keys)
-    source = _source(model.run, dataset, given)
     vocabulary, popular = model.vocabulary, model.popular(request)
     n_sessions, n_popular, commonest = 0, 0, query("serving/commonest.sql")
 
@@ -86,7 +83,7 @@ def recommend_sessions(
             rows = pa.table({"kind": pa.repeat(kind, len(ids)), "id": ids})
             database.from_arrow(rows).insert_into("noted")
 
-        events, pending = read_events(store, source, dataset.frames), list[pa.Table]()
+        events, pending = read_as_run(store, model.run, dataset, given), list[pa.Table]()
         for batch in ordered_sessions(events):
             encoded, unknown = _encode(batch, vocabulary)
             note("item", unknown)
@@ -117,16 +114,6 @@ def recommend_sessions(
     if n_popular:
         log.warning("%s sessions have no known item, and get the popular items.", f"{n_popular:,}")
     return n_sessions
-
-
-def _source(run: Run, dataset: Dataset, given: dict[str, Any]) -> Source:
-    if fixed := [key for key in given if not key.startswith("source.")]:
-        raise InputError(f"{fixed[0]} was settled in training. Only source.* can be set here.")
-    defaults = {"source.reject_far_times": False}  # there is no cut for a far time to move
-    source = Settings().override(defaults, dataset.overrides, given).source
-    if (where := run.record["clicks"]["where"]) and not source.where:
-        log.warning("The model learnt only rows where %s. Without --where, all count here.", where)
-    return source
 
 
 def _encode(batch: pa.RecordBatch, vocabulary: Vocabulary) -> tuple[pa.RecordBatch, pa.Array]:

@@ -20,7 +20,7 @@ from gsla4rec.settings.presets import preset_values
 from gsla4rec.storage.requests import map_requests
 from gsla4rec.tables.artifacts import Artifacts, Part
 from gsla4rec.tables.held_out import read_scored
-from gsla4rec.tables.identity import SAMPLE_SECTIONS, describe_data
+from gsla4rec.tables.identity import SAMPLE_SECTIONS, describe_data, describe_reading
 from gsla4rec.training.checkpoints import Progress, Tensors, load_checkpoint, with_prefix
 from gsla4rec.training.distributed import join_world
 from gsla4rec.training.rescorer_fit import MOST_SAMPLES, fit_rescorer, item_contexts
@@ -60,10 +60,7 @@ def train(
                 f"Rank {world.rank} has other data or settings than rank 0, or another NumPy. "
                 "Give every host the same prepared folder, command and packages."
             )
-        clicks = {  # how serving must read a session
-            "collapse_repeats": manifest["settings"]["clean"]["collapse_repeats"],
-            "where": manifest["settings"]["source"]["where"],
-        }
+        clicks = describe_reading(data)
         folder = None if world.rank else RunFolder(out, key, stack)
         if folder and (run := folder.finished()):
             log.info("%s already holds this run.", out)

@@ -104,7 +104,7 @@ def _reading(file: Input) -> Iterator[None]:
         if file.has_changed():
             raise InputError("It changed while it was read. Run again once it is complete.")
     except InputError as error:
-        raise InputError(f"{file.label}: {error}") from None
+        raise InputError(f"{file.label}: {error}", error.absent_for) from None
 
 
 def _first_row(log: Log) -> dict[str, Any]:

@@ -4,6 +4,7 @@ CSV and JSON hold only text. Where the SQL needs a number, a time or a truth val
 is cast to the type that its values have, which is the type that it would have in Parquet.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
@@ -27,6 +28,7 @@ _CHANGING = {
     *("current_date", "current_time", "current_timestamp", "get_current_timestamp"),
 }
 _NULLS = ("NULL", "NULL::TIMESTAMPTZ")  # for a column with no value; strftime needs the second
+_ABSENT = re.compile("Referenced (column|table) .* not found")
 _MAX_ATTEMPTS = 1000
 _MAX_KEYWORDS = 200  # a column with more distinct values holds ids
 
@@ -132,7 +134,8 @@ class Expression:
             raise InputError(
                 f"source.{self._key} ({self._text}) cannot be evaluated: {reason}. The columns "
                 f"are: {', '.join(map(str, self._columns))}. Write text in 'single quotes', and "
-                "use TRY_CAST(column AS type) where only some values have that type."
+                "use TRY_CAST(column AS type) where only some values have that type.",
+                absent_for=self._key if _ABSENT.search(reason) else None,
             ) from None
 
 

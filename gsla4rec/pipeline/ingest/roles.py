@@ -206,7 +206,8 @@ def _named(setting: str, columns: list[Column], role: str) -> Column | str:
         advice = advice if advice.startswith("Did") else f"Name one of them in source.{role}."
         raise InputError(
             f"There is no column '{setting}' for source.{role}. It has: {_listing(columns)}. "
-            f"{advice}"
+            f"{advice}",
+            absent_for=role,
         )
     return setting
 
@@ -216,7 +217,7 @@ def _column(setting: str, columns: list[Column], key: str) -> Column:
     if isinstance(column := _named(setting, columns, key), Column):
         return column
     raise InputError(
-        f"There is no column '{setting}' for source.{key}. It has: {_listing(columns)}."
+        f"There is no column '{setting}' for source.{key}. It has: {_listing(columns)}.", key
     )
 
 
