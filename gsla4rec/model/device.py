@@ -10,6 +10,7 @@ from torch import Tensor
 
 from gsla4rec.common.errors import InputError, suggest
 from gsla4rec.common.threads import map_in_order
+from gsla4rec.settings.limits import available_cpus
 
 DEVICES = ("auto", "cpu", "cuda")
 MOST_WORKERS = 4  # each holds a group's candidates and features
@@ -66,9 +67,9 @@ def keep_freed_memory() -> None:
 
 @contextmanager
 def torch_threads(threads: int | None) -> Iterator[None]:
-    """Set torch's thread count for the block, or with None leave it."""
+    """Set torch's thread count for the block, or keep it within a container's limit."""
     before = torch.get_num_threads()
-    torch.set_num_threads(threads or before)
+    torch.set_num_threads(threads or min(before, available_cpus()))
     try:
         yield
     finally:

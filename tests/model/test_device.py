@@ -3,7 +3,8 @@ import contextlib
 import torch
 
 from gsla4rec.common.threads import prefetch
-from gsla4rec.model.device import to_device
+from gsla4rec.model import device as devices
+from gsla4rec.model.device import to_device, torch_threads
 from tests.helpers import batch_of
 
 
@@ -25,3 +26,12 @@ def test_a_prefetch_thread_pins_memory_through_the_ranks_own_gpu(monkeypatch):
 
     assert (moved.nodes, moved.longest) == (gpu, 2)
     assert pinned_on == [[gpu]] * (len(moved) - 1)
+
+
+def test_torch_keeps_to_the_cpus_of_a_container_unless_told_otherwise(monkeypatch):
+    monkeypatch.setattr(devices, "available_cpus", lambda: 2)
+
+    with torch_threads(8):
+        assert torch.get_num_threads() == 8
+        with torch_threads(None):
+            assert torch.get_num_threads() == 2
