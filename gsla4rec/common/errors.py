@@ -7,7 +7,7 @@ from difflib import get_close_matches
 class InputError(Exception):
     """Bad input or settings. The message says what was found, where, and what to do."""
 
-    def __init__(self, message: str, absent_for: str | None = None) -> None:
+    def __init__(self, message: str = "", absent_for: str | None = None) -> None:
         """`absent_for` is the key of `source` that names a column which the log lacks."""
         super().__init__(message)
         self.absent_for = absent_for

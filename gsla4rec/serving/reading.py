@@ -34,9 +34,9 @@ def read_as_run(store: Store, run: Run, dataset: Dataset, given: dict[str, Any])
         for name in (key, *(name for name, keys in _GOES_WITH.items() if key in keys)):
             remembered.pop(name, None)
 
-    for key in ("session", "user", "item"):
-        if stated.get(f"source.{key}") not in (None, remembered.get(key)):
-            forget(key)
+    for role in ("session", "user", "item"):
+        if stated.get(f"source.{role}") not in (None, remembered.get(role)):
+            forget(role)
     while True:
         source = Settings().override({"source": remembered}, stated).source
         try:
