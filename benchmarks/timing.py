@@ -11,7 +11,7 @@ WARM_UP_CALLS = 20
 T = TypeVar("T")
 
 
-def timed[T](work: Callable[[], T]) -> tuple[float, T]:
+def timed(work: Callable[[], T]) -> tuple[float, T]:
     started = time.perf_counter()
     result = work()
     return time.perf_counter() - started, result
