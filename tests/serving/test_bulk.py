@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import polars as pl
 import pytest
 
@@ -80,3 +83,19 @@ def test_unknown_items_are_counted_and_the_commonest_named_first(recommender, li
     assert recommender.recommend_sessions(live, out=live / "next.parquet", k=3) == 61
     assert "Skipped 2 unknown items, most often 'b', 'a'." in caplog.text
     assert len(pl.read_parquet(live / "next.parquet")) == 3 * 61
+
+
+def test_the_events_of_a_killed_job_go_with_the_next_one(recommender, live, tmp_path_factory):
+    scratch, out = tmp_path_factory.mktemp("scratch"), live / "next.parquet"
+    program = """
+import os, sys, gsla4rec
+gsla4rec.Recommender.rank = lambda *_: os._exit(9)
+gsla4rec.recommend(sys.argv[1], sessions=sys.argv[2], out=sys.argv[3], scratch=sys.argv[4])
+"""
+    command = [sys.executable, "-c", program, recommender.run, live, out, scratch]
+    assert subprocess.run(command).returncode == 9
+    assert list(scratch.rglob("events-*.parquet"))
+
+    recommender.recommend_sessions(live, out=out, scratch=scratch)
+
+    assert not list(scratch.iterdir())
