@@ -19,7 +19,8 @@ from gsla4rec.training.checkpoints import Progress, Tensors, save_checkpoint, sa
 from gsla4rec.training.run import FORMAT, FORMAT_VERSION, Run
 
 _OWN_NAME = re.compile(
-    rf"(checkpoint|weights|items|history|index\.[a-z0-9_.]+)-[0-9a-f]{{{HASH_DIGITS}}}\.\w+"
+    r"(checkpoint|weights|items|history|index\.[a-z0-9_.]+)"
+    rf"-[0-9a-f]{{{HASH_DIGITS}}}\.(safetensors|parquet|npy)"
     r"|\.(checkpoint|weights|items|history|index|run\.json).*\.[0-9a-f]{32}\.tmp"
 )
 
