@@ -14,7 +14,7 @@ from gsla4rec.evaluation.samples import require_samples
 from gsla4rec.evaluation.summary import summarize
 from gsla4rec.model.device import choose_device, torch_threads
 from gsla4rec.storage.urls import locate
-from gsla4rec.tables.artifacts import Artifacts
+from gsla4rec.tables.artifacts import Artifacts, Data, loaded
 from gsla4rec.tables.signals import GROUP_SAMPLES
 from gsla4rec.training.run import Run
 
@@ -23,7 +23,6 @@ LARGEST_CUTOFF = 10_000
 FEWEST_SESSIONS = 30  # for resampling to be trusted
 
 type Subject = Run | Predictions
-type Data = Artifacts | str | os.PathLike[str]
 
 
 def evaluate(
@@ -66,7 +65,7 @@ def data_of(subject: Subject, data: Data | None) -> Artifacts:
         return subject.artifacts(data)
     if data is None:
         raise InputError(f"{subject.name} holds predictions. Name the prepared folder with --data.")
-    return data if isinstance(data, Artifacts) else Artifacts.load(data)
+    return loaded(data)
 
 
 def assess(

@@ -147,3 +147,10 @@ class Artifacts:
     def held_out_split(self) -> str | None:
         """The split to evaluate a run on: test, or else valid."""
         return next((split for split in ("test", "valid") if self.parts("shards", split)), None)
+
+
+type Data = Artifacts | str | os.PathLike[str]
+
+
+def loaded(data: Data) -> Artifacts:
+    return data if isinstance(data, Artifacts) else Artifacts.load(data)

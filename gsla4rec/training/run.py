@@ -17,7 +17,7 @@ from gsla4rec.settings import Settings
 from gsla4rec.storage.requests import map_requests
 from gsla4rec.storage.stored import StoredFile
 from gsla4rec.storage.urls import Location, locate, locate_from
-from gsla4rec.tables.artifacts import MANIFEST, RUN_RECORD, Artifacts, read_record
+from gsla4rec.tables.artifacts import MANIFEST, RUN_RECORD, Artifacts, loaded, read_record
 from gsla4rec.tables.identity import describe_data
 from gsla4rec.tables.migrations import tensor_name
 from gsla4rec.training.checkpoints import without_prefix
@@ -86,7 +86,7 @@ class Run:
                 f"{self.root} was trained from {self.record['artifacts'][-1]}, which is gone. "
                 "Name the prepared folder with --data."
             )
-        artifacts = data if isinstance(data, Artifacts) else Artifacts.load(data)
+        artifacts = loaded(data)
         # The same file holds the same vocabulary, and hashing a large one takes a while.
         is_other_file = self.stored("items")[0].checksum != artifacts.parts("items")[0].checksum
         for aspect, found in describe_data(artifacts, with_vocabulary=is_other_file).items():

@@ -18,7 +18,7 @@ from gsla4rec.ranking.ranker import Ranker
 from gsla4rec.settings import TRAINING_SECTIONS, Overrides, Settings, flatten, is_training_key
 from gsla4rec.settings.presets import preset_values
 from gsla4rec.storage.requests import map_requests
-from gsla4rec.tables.artifacts import Artifacts, Part
+from gsla4rec.tables.artifacts import Artifacts, Part, loaded
 from gsla4rec.tables.held_out import read_scored
 from gsla4rec.tables.identity import SAMPLE_SECTIONS, describe_data, describe_reading
 from gsla4rec.training.checkpoints import Progress, Tensors, load_checkpoint, with_prefix
@@ -48,7 +48,7 @@ def train(
     where = choose_device(device)
     with join_world(where) as world, torch_threads(threads), ExitStack() as stack:
         stack.enter_context(torch.random.fork_rng([where] if where.type == "cuda" else []))
-        data = data if isinstance(data, Artifacts) else Artifacts.load(data)
+        data = loaded(data)
         manifest, inputs = data.manifest, _inputs(data)
         preset = preset or manifest["preset"]
         resolved = _resolve(data, preset, flatten(settings or {}))

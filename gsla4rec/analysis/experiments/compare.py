@@ -6,14 +6,13 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from gsla4rec.analysis.inspection.queries import Data, loaded
 from gsla4rec.common.errors import InputError
 from gsla4rec.evaluation.bootstrap import Bootstrap
 from gsla4rec.evaluation.evaluate import assess, cutoffs_with, data_of, load_subject
 from gsla4rec.evaluation.outcomes import MODEL
 from gsla4rec.evaluation.samples import fingerprint, require_samples
 from gsla4rec.ranking.order import gains
-from gsla4rec.tables.artifacts import Artifacts
+from gsla4rec.tables.artifacts import Artifacts, Data, loaded
 from gsla4rec.tables.held_out import count_scored
 from gsla4rec.training.run import Run
 

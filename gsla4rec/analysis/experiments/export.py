@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from gsla4rec.analysis.experiments.formats import write_recbole, write_session_rec
-from gsla4rec.analysis.inspection.queries import Data, loaded
 from gsla4rec.common.errors import InputError, suggest
 from gsla4rec.storage.files import checksum, make_folder, write_json
 from gsla4rec.storage.urls import local_only
-from gsla4rec.tables.artifacts import read_record
+from gsla4rec.tables.artifacts import Data, loaded, read_record
 
 WRITERS = {"recbole": write_recbole, "session-rec": write_session_rec}
 RECORD = "export.json"

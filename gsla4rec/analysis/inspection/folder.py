@@ -4,13 +4,12 @@ from dataclasses import asdict
 from typing import Any
 
 from gsla4rec.analysis.inspection.funnel import funnel_stages
-from gsla4rec.analysis.inspection.queries import Data, loaded
 from gsla4rec.common.errors import InputError
 from gsla4rec.common.progress import log, track
 from gsla4rec.common.threads import map_in_order
 from gsla4rec.settings.catalog import table_specs
 from gsla4rec.storage.requests import AT_ONCE
-from gsla4rec.tables.artifacts import Part
+from gsla4rec.tables.artifacts import Data, Part, loaded
 lazy from gsla4rec.analysis.inspection.table import describe_table
 lazy from gsla4rec.analysis.inspection.trace import trace_session
 lazy from gsla4rec.pipeline.runner.folder import prune as prune_tables

@@ -1,7 +1,6 @@
 """Runs queries over a prepared folder, and gives their rows as Python values."""
 
 import json
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,16 +11,11 @@ from gsla4rec.tables.artifacts import Artifacts
 from gsla4rec.tables.database import query
 
 type Row = dict[str, Any]
-type Data = Artifacts | str | os.PathLike[str]
 
 _ID_COLUMNS = {
     "item": ("item_id", "items", "prefix", "target", "nodes", "adjacent"),
     "session": ("session_id", "neighbor_id", "neighbor_ids"),
 }
-
-
-def loaded(data: Data) -> Artifacts:
-    return data if isinstance(data, Artifacts) else Artifacts.load(data)
 
 
 @contextmanager

@@ -13,12 +13,13 @@ from typing import IO, Any
 from duckdb import DuckDBPyRelation
 lazy import pyarrow.parquet as pq
 
-from gsla4rec.analysis.inspection.queries import Data, json_rows, loaded, open_tables, stream_rows
+from gsla4rec.analysis.inspection.queries import json_rows, open_tables, stream_rows
 from gsla4rec.common.errors import InputError
 from gsla4rec.common.progress import log
 from gsla4rec.storage.files import atomic
 from gsla4rec.storage.outputs import claim_parquet
 from gsla4rec.storage.urls import Location, locate
+from gsla4rec.tables.artifacts import Data, loaded
 from gsla4rec.tables.database import user_query
 
 _FORMULA = re.compile(r"(?!-\d+(\.\d+)?(e[-+]?\d+)?\Z)\s*[-=+@]|[\t\r]")

@@ -4,7 +4,6 @@ import os
 from dataclasses import asdict
 from typing import Any
 
-from gsla4rec.analysis.inspection.queries import Data
 from gsla4rec.analysis.reporting.findings import HEADLINE_MEASURES, check_data, check_model
 from gsla4rec.analysis.reporting.measures import measure
 from gsla4rec.analysis.reporting.page import Finding, Page, require_writable
@@ -12,7 +11,7 @@ from gsla4rec.analysis.reporting.sections import data_section, model_section, ne
 from gsla4rec.common.errors import InputError
 from gsla4rec.settings.resources import Resources
 from gsla4rec.storage.urls import Location, locate
-from gsla4rec.tables.artifacts import MANIFEST, RUN_RECORD, Artifacts
+from gsla4rec.tables.artifacts import MANIFEST, RUN_RECORD, Artifacts, Data
 lazy from gsla4rec.evaluation.evaluate import evaluate
 lazy from gsla4rec.training.run import Run
 
