@@ -122,6 +122,24 @@ tables:
       items: The item_id of each click, in order
       times: The UTC time of each click, in microseconds; null if the source has none
 
+  dropped:
+    grain: dropped click before the test cut
+    columns:
+      session: The raw session id
+      item: The raw item id
+      time: UTC, in microseconds
+      split: The session's, train or valid
+      reason: The cleaning rule that dropped it, one of those after robot
+
+  cold_samples:
+    grain: held-out sample that prefixes lacks
+    columns:
+      session: The raw session id
+      length: The number of clicks before the target, those on unknown items included
+      split: valid or test
+      item: The raw item id of the target
+      time: The target's UTC time, in microseconds; null if the source has none
+
   prefixes:
     grain: sample
     columns:

@@ -31,11 +31,9 @@ def write_manifest(
     contents = {  # each table's files, and the tasks whose time went into it
         "events": (given, events.outputs),
         "rejects": (parts_of(events.outputs, "rejects"), events.outputs),
-        **{
-            part.table: ([part], [output for output in cleaned.outputs if part in output.parts])
-            for part in (cleaned.item_counts, cleaned.items)
-        },
+        **_with_tasks([cleaned.item_counts, cleaned.items], cleaned.outputs),
         "sessions": (cleaned.sessions, cleaned.outputs),
+        **_with_tasks(cleaned.left_out, cleaned.outputs),
         **{name: (parts_of(outputs, name), outputs) for name, outputs in samples.items()},
     }
     splits = _splits(cleaned, parts_of(samples["prefixes"], "prefixes"), events)
@@ -76,6 +74,18 @@ def write_manifest(
         },
     }
     write_json(store.root / MANIFEST, manifest)
+
+
+def _with_tasks(
+    parts: Sequence[Part], outputs: Sequence[Output]
+) -> dict[str, tuple[list[Part], list[Output]]]:
+    """By table, its files among `parts`, and the tasks that wrote them."""
+    tables: dict[str, tuple[list[Part], list[Output]]] = {}
+    for part in parts:
+        files, tasks = tables.setdefault(part.table, ([], []))
+        files.append(part)
+        tasks.extend(output for output in outputs if part in output.parts)
+    return tables
 
 
 def _table(folder: Folder, parts: Sequence[Part], outputs: Sequence[Output]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The tasks that take one bucket through the rules, and the columns that the rules read."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,17 +10,16 @@ from gsla4rec.common.errors import InputError
 from gsla4rec.pipeline.buckets import Partition
 from gsla4rec.pipeline.buckets.shuffle import read, read_bucket, write
 from gsla4rec.pipeline.clean.cuts import NEVER, Cuts
+from gsla4rec.pipeline.clean.left_out import find_cold_samples, find_dropped, with_raw_ids
 from gsla4rec.pipeline.clean.numbering import look_up
 from gsla4rec.pipeline.clean.ordering import count_overlap, find_drops, order_clicks
 from gsla4rec.pipeline.clean.robots import MEASURES, histogram, measure
-from gsla4rec.pipeline.clean.rules import RULE, RULES, Bucket, Context
+from gsla4rec.pipeline.clean.rules import RULE, RULES, Bucket, Context, Dropped
 from gsla4rec.pipeline.runner.store import Workspace
 from gsla4rec.settings.cleaning import LONGEST_SESSION
 from gsla4rec.settings.resources import Resources
 from gsla4rec.tables.artifacts import SPLITS
 from gsla4rec.tables.database import connect, query
-
-type Dropped = dict[str, pl.Series]  # by reason, the `row` of each click
 
 
 def apply_rules(
@@ -119,8 +119,13 @@ def count_items(workspace: Workspace, bucket: Bucket, context: Context) -> None:
     )
 
 
-def keep_sessions(workspace: Workspace, bucket: Bucket, context: Context) -> dict[str, Any]:
-    """Write which training and validation clicks remain or, given `items`, which test clicks."""
+def keep_sessions(
+    workspace: Workspace, bucket: Bucket, context: Context, tables: Sequence[str] = ()
+) -> dict[str, Any]:
+    """Write which training and validation clicks remain or, given `items`, which test clicks.
+
+    Also write the bucket's rows of `tables`, which may name `dropped` and `cold_samples`.
+    """
     names, items = read(bucket["session_names"]), read(bucket["item_names"])
     clicks = with_split(_read_clicks(bucket, context), names, context.cuts)
     is_wanted = (pl.col("split") == "test") == bool(context.items)
@@ -136,6 +141,12 @@ def keep_sessions(workspace: Workspace, bucket: Bucket, context: Context) -> dic
     write(workspace.path("sort_keys"), sessions)
     if not context.items:
         _write_counts(workspace, kept, items)
+    if "dropped" in tables and not context.items:
+        rows = find_dropped(clicks, dropped, context.cuts.test)
+        write(workspace.path("dropped"), with_raw_ids(rows, names, items))
+    if "cold_samples" in tables:
+        rows = find_cold_samples(clicks, kept, dropped, context)
+        write(workspace.path("cold_samples"), with_raw_ids(rows, names, items))
     return {
         "read": len(clicks),
         "clicks": dict(sessions.group_by("split").agg(pl.sum("clicks")).sort("split").rows()),

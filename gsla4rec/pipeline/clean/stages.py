@@ -44,6 +44,8 @@ ITEMS = _stage("items", "numbering:add_counts", interim=False)
 FILES = _stage("files", "numbering:plan_files")
 ENCODE = _stage("encoded", "numbering:encode_sessions")
 SESSIONS = _stage("sessions", "numbering:write_sessions", interim=False)
+DROPPED = _stage("dropped", "left_out:sort_rows", interim=False)
+COLD_SAMPLES = _stage("cold_samples", "left_out:sort_rows", interim=False)
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ class Cleaned:
     sessions: list[Part]
     items: Part
     item_counts: Part
+    left_out: list[Part]  # the files of `dropped` and `cold_samples`, if the log has them
     clean: Clean  # the settings in force
     split: Split
     cuts: Cuts
@@ -88,13 +91,13 @@ def clean_sessions(store: Store, events: Events, clean: Clean, split: Split) -> 
     buckets = [{part.table: part for part in output.parts} for output in ordered]
     limits: Limits | None = None
 
-    def each_bucket(stage: Stage, cuts: Cuts, *known: Part) -> list[Output]:
+    def each_bucket(stage: Stage, cuts: Cuts, *known: Part, **shared: Any) -> list[Output]:
         """`known` is `item_counts` and then `items`, as far as they exist yet."""
         tasks = [
             {"bucket": bucket, "context": Context(clean, cuts.within(name), limits, *known)}
             for name, bucket in zip(given, buckets, strict=True)
         ]
-        return store.run(stage, tasks)
+        return store.run(stage, [shared | task for task in tasks])
 
     def cut(outputs: list[Output]) -> Cuts:
         starts = compress(parts_of(outputs, "starts"), (name in (None, "train") for name in given))
@@ -114,9 +117,11 @@ def clean_sessions(store: Store, events: Events, clean: Clean, split: Split) -> 
             measured = each_bucket(MEASURE, cuts)
             limits = find_limits(*(_total(measured, name) for name in MEASURES))
         item_counts = add_up(ITEM_COUNTS, each_bucket(COUNT, cuts))
-    history = each_bucket(KEEP, cuts, item_counts)  # the training and validation sessions
+    has_table = {"dropped": is_timed, "cold_samples": clean.recipe == "strict" and not is_split}
+    tables = list(compress(has_table, has_table.values()))
+    history = each_bucket(KEEP, cuts, item_counts, tables=tables)  # training and validation
     items = add_up(ITEMS, history)
-    test = each_bucket(KEEP, cuts, item_counts, items)
+    test = each_bucket(KEEP, cuts, item_counts, items, tables=tables)
 
     clicks, dropped = _total(history + test, "clicks"), _total(ordered + history + test, "dropped")
     reasons = {rule.reason: dropped[rule.reason] for rule in RULES if dropped[rule.reason]}
@@ -127,11 +132,13 @@ def clean_sessions(store: Store, events: Events, clean: Clean, split: Split) -> 
     checks.check_drops(counts, clean)
 
     sessions = _number_sessions(store, buckets, history, test, items)
+    left_out = _sort_left_out(store, history, test)
     _release_memory()
     return Cleaned(
         sessions=sessions,
         items=items,
         item_counts=item_counts,
+        left_out=left_out,
         clean=clean,
         split=split,
         cuts=cuts,
@@ -157,6 +164,16 @@ def _number_sessions(
     partitions = run_shuffle(store, ENCODE, tasks, math.ceil(files.rows / FILES_PER_TASK))
     written = store.run(SESSIONS, [{"partition": one, "files": files} for one in partitions])
     return parts_of(written, "sessions")
+
+
+def _sort_left_out(store: Store, history: list[Output], test: list[Output]) -> list[Part]:
+    """The files of `dropped` and `cold_samples`, of whichever the buckets wrote rows for."""
+    files = (DROPPED, None, history), (COLD_SAMPLES, "valid", history), (COLD_SAMPLES, "test", test)
+    return [
+        store.run(stage, [{"rows": rows, "table": stage.name, "split": split}])[0].parts[0]
+        for stage, split, outputs in files
+        if (rows := parts_of(outputs, stage.name))
+    ]
 
 
 def _release_memory() -> None:
