@@ -7,7 +7,7 @@ from typing import Any, Self
 from gsla4rec.common.errors import InputError, suggest
 from gsla4rec.settings.cleaning import Clean, Split
 from gsla4rec.settings.samples import Evidence, Neighbors, Prefixes, Scored
-from gsla4rec.settings.section import from_numpy
+from gsla4rec.settings.section import to_plain
 from gsla4rec.settings.source import Source
 from gsla4rec.settings.training import Model, Train
 
@@ -56,7 +56,7 @@ def flatten(overrides: Overrides) -> dict[str, Any]:
     for name in flat:
         if name not in known:
             raise InputError(f"There is no setting '{name}'. {suggest(name, known)}")
-    return {name: from_numpy(value) for name, value in flat.items()}
+    return {name: to_plain(value) for name, value in flat.items()}
 
 
 def source_overrides(keys: Mapping[str, Any]) -> dict[str, Any]:

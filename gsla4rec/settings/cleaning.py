@@ -4,7 +4,17 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from gsla4rec.common.errors import InputError
-from gsla4rec.settings.section import Count, Duration, Range, Section, Share
+from gsla4rec.settings.section import (
+    Count,
+    Duration,
+    Moment,
+    Range,
+    Section,
+    Share,
+    is_moment,
+    to_datetime,
+    to_timedelta,
+)
 
 LONGEST_SESSION = 1_000_000
 
@@ -42,10 +52,11 @@ class Clean(Section):
 
 @dataclass(frozen=True)
 class Split(Section):
-    test: Share | Duration = 0.1
-    valid: Share | Duration = 0.1
+    test: Share | Duration | Moment = 0.1
+    valid: Share | Duration | Moment = 0.1
     valid_from: Literal["latest", "random"] = "latest"
     seed: int = 0  # of the random draw
+    window: Duration | None = None  # how far back from the test cut training goes
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -58,5 +69,21 @@ class Split(Section):
         if self.valid_from == "random" and isinstance(self.valid, str):
             raise InputError(
                 f"split.valid_from=random draws a share of the sessions, but split.valid is the "
-                f"duration {self.valid}. Give a share such as 0.1."
+                f"{kind_of(self.valid)} {self.valid}. Give a share such as 0.1."
             )
+        valid, test = self.valid, self.test
+        if is_moment(valid) and is_moment(test) and to_datetime(valid) >= to_datetime(test):
+            raise InputError(
+                f"split.valid={valid} is not before split.test={test}. Validation comes first, "
+                "so give it an earlier date."
+            )
+        if self.window and not to_timedelta(self.window):
+            raise InputError(
+                f"split.window={self.window} leaves nothing to train on. Give a duration such "
+                "as 30d, or null for no window."
+            )
+
+
+def kind_of(period: str) -> str:
+    """What a message calls a setting of `Split` that is text."""
+    return "date" if is_moment(period) else "duration"

@@ -5,13 +5,14 @@ import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass, fields
-from datetime import timedelta
+from datetime import UTC, date, datetime, timedelta
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, NewType, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, NewType, TypeGuard, Union, get_args, get_origin
 
 from gsla4rec.common.errors import InputError
 
 Duration = NewType("Duration", str)
+Moment = NewType("Moment", str)  # a date or a date-time, as ISO text
 
 _SPAN = r"(\d{1,7}(?:\.\d+)?) *(s|sec|seconds?|m|min|minutes?|h|hours?|d|days?|w|weeks?) *"
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -21,6 +22,7 @@ _DESCRIPTIONS = {
     float: "a number",
     str: "text",
     Duration: "a duration such as 30m or 7d",
+    Moment: "a date such as 2024-03-14 or 2024-03-14T15:00+01:00",
     NoneType: "null",
 }
 
@@ -48,7 +50,7 @@ class Section:
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            value = from_numpy(getattr(self, field.name))
+            value = to_plain(getattr(self, field.name))
             try:
                 object.__setattr__(self, field.name, _convert(value, field.type))
             except ValueError:
@@ -59,6 +61,26 @@ class Section:
 def from_numpy(value: Any) -> Any:
     """A NumPy scalar or array as Python's own value, and any other value as it is."""
     return value.tolist() if type(value).__module__ == "numpy" else value
+
+
+def to_plain(value: Any) -> Any:
+    """A setting as JSON can hold it: NumPy's values as Python's own, and a date as ISO text."""
+    value = from_numpy(value)
+    return str(value) if isinstance(value, date) else value
+
+
+def is_moment(value: object) -> TypeGuard[Moment]:
+    """Whether a setting begins with a date, unlike a duration or a number."""
+    return isinstance(value, str) and bool(re.fullmatch(r"\d{4}-\d\d-\d\d([T ].+)?", value))
+
+
+def to_datetime(moment: str) -> datetime:
+    """In UTC, from text such as `2024-03-14` or `2024-03-14 15:00+01:00`. No zone means UTC."""
+    if is_moment(moment):  # Python alone would take the zone of 2024-03-14+01:00 for a time
+        with suppress(OverflowError):
+            time = datetime.fromisoformat(moment)
+            return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
+    raise ValueError(moment)
 
 
 def to_timedelta(duration: str) -> timedelta:
@@ -88,6 +110,9 @@ def _convert(value: Any, kind: Any) -> Any:
         return tuple(_convert(from_numpy(element), arguments[0]) for element in values)
     elif kind is Duration and isinstance(value, str):
         to_timedelta(value)
+        return value
+    elif kind is Moment and isinstance(value, str):
+        to_datetime(value)
         return value
     elif kind is float and type(value) in (int, float, str):  # YAML reads 1e-3 as text
         if math.isfinite(float(value)):

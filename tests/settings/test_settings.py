@@ -1,11 +1,12 @@
 import json
+from datetime import date, datetime
 
 import numpy as np
 import pytest
 
 from gsla4rec import InputError
 from gsla4rec.settings import Settings, flatten
-from gsla4rec.settings.section import to_timedelta
+from gsla4rec.settings.section import to_datetime, to_timedelta
 from gsla4rec.settings.source import Source
 
 
@@ -29,6 +30,9 @@ def test_a_number_that_yaml_reads_as_text_is_a_number():
         ("neighbors.rank_by", "cosine", "one of jaccard, overlap"),
         ("split.test", "a week", "or a duration such as 30m or 7d"),
         ("split.test", "999999999w", "or a duration such as 30m or 7d"),
+        ("split.test", "2024-02-30", "or a date such as 2024-03-14"),
+        ("split.test", "2024-03-14+01:00", "or a date such as"),
+        ("split.test", "0001-01-01 00:00+01:00", "or a date such as"),
         ("model.rescorer", "maybe", "true or false"),
     ],
 )
@@ -40,6 +44,22 @@ def test_a_wrong_key_or_value_is_named(key, value, message):
 @pytest.mark.parametrize("text", ["90m", "90min", "1h30m", "1.5 hours", "1 hour 1800 seconds"])
 def test_a_duration_can_be_spelled_as_people_do(text):
     assert to_timedelta(text).total_seconds() == 5400
+
+
+@pytest.mark.parametrize(
+    "moment",
+    [
+        "2024-03-14",
+        "2024-03-14 01:00+01:00",
+        "2024-03-14T00:00Z",
+        date(2024, 3, 14),
+        datetime.fromisoformat("2024-03-13 19:00-05:00"),
+    ],
+)
+def test_a_date_is_kept_as_text_and_read_as_utc(moment):
+    text = Settings().override({"split.test": moment}).split.test
+    assert flatten({"split.test": moment}) == {"split.test": text}
+    assert str(to_datetime(text)) == "2024-03-14 00:00:00+00:00"
 
 
 def test_numpy_values_are_settings():

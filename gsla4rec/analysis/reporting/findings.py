@@ -103,7 +103,9 @@ def _drops(measures: Measures) -> Iterator[Finding]:
             "The table `rejects` gives the file, line and reason of each.",
         )
     for name, rows, meaning in funnel_stages(funnel):
-        if meaning and name not in _NOT_LOSSES and rows >= LARGE_DROP * wanted:
+        if name == "before_window":  # no loss, and the later rules see only the rest
+            wanted -= rows
+        elif meaning and name not in _NOT_LOSSES and rows >= LARGE_DROP * wanted:
             yield Finding(
                 f"{rows / wanted:.0%} of the rows are dropped as {name}.", f"Each {meaning}."
             )

@@ -7,7 +7,7 @@ from gsla4rec.common.errors import InputError
 from gsla4rec.common.progress import log as logger
 from gsla4rec.pipeline.clean.rules import RULES
 from gsla4rec.pipeline.ingest import Events
-from gsla4rec.settings.cleaning import Clean, Split
+from gsla4rec.settings.cleaning import Clean, Split, kind_of
 
 WORKING_COLUMNS = "partition_number split_time period_end item_clicks first_row click_index"
 FEW_CLICKS = 500  # a share of fewer shows nothing
@@ -24,13 +24,18 @@ def check_overlap(clicks: Counter[str]) -> None:
         )
 
 
-def check_drops(counts: dict[str, Any], clean: Clean) -> None:
+def check_drops(counts: dict[str, Any], clean: Clean, early: Counter[str]) -> None:
+    """Shares are of the window's clicks. `early` are the drops made before the cuts were found."""
+    dropped = Counter(counts["dropped"])
+    # The early drops are of the whole log, so the window is charged its share of them.
+    in_window = 1 - dropped["before_window"] / (counts["read"] - early.total())
+    read = round(in_window * counts["read"])
     for rule in RULES:
-        share = counts["dropped"].get(rule.reason, 0) / counts["read"]
+        share = (dropped[rule.reason] - (1 - in_window) * early[rule.reason]) / read
         limit = max(clean.max_dropped, rule.usual_share)
-        if rule.cause and share > limit and counts["read"] >= FEW_CLICKS:
+        if rule.cause and share > limit and read >= FEW_CLICKS:
             raise InputError(
-                f"Cleaning would drop {share:.0%} of the {counts['read']:,} clicks as "
+                f"Cleaning would drop {share:.0%} of the {read:,} clicks as "
                 f"{rule.reason}: each {rule.meaning}. {rule.cause}. To go on without these "
                 "clicks, set clean.max_dropped=1."
             )
@@ -57,9 +62,14 @@ def check_settings(events: Events, clean: Clean, split: Split) -> None:
     for name, size in (("test", split.test), ("valid", split.valid)):
         if isinstance(size, str) and events.columns["time"] is None:
             raise InputError(
-                f"split.{name}={size} is a duration, but the log has no time. Name its time "
+                f"split.{name}={size} is a {kind_of(size)}, but the log has no time. Name its time "
                 f"column with --time, or give a share such as split.{name}=0.1."
             )
+    if split.window and events.columns["time"] is None:
+        raise InputError(
+            f"split.window={split.window} is a duration, but the log has no time. Name its time "
+            "column with --time, or leave split.window out."
+        )
 
 
 def check_splits(clicks: Counter[str], counts: dict[str, Any], wanted: dict[Any, Any]) -> None:
@@ -69,6 +79,7 @@ def check_splits(clicks: Counter[str], counts: dict[str, Any], wanted: dict[Any,
             f"No training session is left after cleaning. Of {counts['read']:,} clicks it dropped "
             f"{reasons or 'none'}. Check that --session and --item name the right columns, or "
             "lower clean.min_item_clicks, clean.min_session_length, split.test or split.valid."
+            + (" Or make split.window longer." if "before_window" in counts["dropped"] else "")
         )
     for name in ("valid", "test"):
         if wanted[name] and not clicks[name]:

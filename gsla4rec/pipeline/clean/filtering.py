@@ -25,8 +25,8 @@ from gsla4rec.tables.database import connect, query
 def apply_rules(
     clicks: pl.DataFrame, context: Context, before_cuts: bool = False
 ) -> tuple[pl.DataFrame, Dropped]:
-    """The clicks that pass the rules before `robot`, or else the rest, and those dropped."""
-    first = [rule.reason for rule in RULES].index("robot")
+    """The clicks that pass the rules before the cuts, or else the rest, and those dropped."""
+    first = [rule.reason for rule in RULES].index("before_window")
     dropped = {}
     for rule in RULES[:first] if before_cuts else RULES[first:]:
         if rule.applies(context) and (drops := find_drops(clicks, rule, context)).any():
@@ -73,7 +73,7 @@ def with_items(clicks: pl.DataFrame, items: pl.DataFrame, context: Context) -> p
 def order_bucket(
     workspace: Workspace, bucket: Partition, context: Context, may_overlap: bool
 ) -> dict[str, Any]:
-    """Write a bucket's clicks in order, less those that the rules before `robot` drop."""
+    """Write a bucket's clicks in order, less those that the rules before the cuts drop."""
     events, too_long = read_bucket(bucket)
     if too_long and not (context.clean.drop_robots or context.clean.max_session_length):
         name, length = too_long.popitem()
@@ -95,9 +95,14 @@ def order_bucket(
 
 def measure_sessions(workspace: Workspace, bucket: Bucket, context: Context) -> dict[str, Any]:
     """Histograms of the sessions that have several clicks before the test cut."""
-    clicks = _read_clicks(bucket, context).filter(pl.col("split_time") < context.cuts.test)
+    clicks = _read_window(bucket, context).filter(pl.col("split_time") < context.cuts.test)
     sessions = clicks.group_by("session").agg(**measure()).filter(pl.col("clicks") > 1)
     return {name: histogram(sessions[name]) for name in MEASURES}
+
+
+def window_starts(workspace: Workspace, bucket: Bucket, context: Context) -> None:
+    """Write the starts of the sessions that did not end before the window."""
+    _write_starts(workspace, _read_window(bucket, context))
 
 
 def surviving_starts(workspace: Workspace, bucket: Bucket, context: Context) -> None:
@@ -109,7 +114,7 @@ def surviving_starts(workspace: Workspace, bucket: Bucket, context: Context) -> 
 
 def count_items(workspace: Workspace, bucket: Bucket, context: Context) -> None:
     """Write each item's clicks that count towards `clean.min_item_clicks`."""
-    clicks, counts = _read_clicks(bucket, context), pl.col("split_time") < context.cuts.test
+    clicks, counts = _read_window(bucket, context), pl.col("split_time") < context.cuts.test
     if context.clean.recipe == "literature":
         counts = pl.len().over("session") >= context.clean.min_session_length
     if context.limits:
@@ -156,6 +161,11 @@ def keep_sessions(
 
 def _read_clicks(bucket: Bucket, context: Context) -> pl.DataFrame:
     return with_split_time(read(bucket["clicks"]), context.clean.recipe)
+
+
+def _read_window(bucket: Bucket, context: Context) -> pl.DataFrame:
+    clicks, rule = _read_clicks(bucket, context), RULE["before_window"]
+    return clicks.remove(find_drops(clicks, rule, context)) if rule.applies(context) else clicks
 
 
 def _write_starts(workspace: Workspace, clicks: pl.DataFrame) -> None:

@@ -2,8 +2,8 @@
 
 A rule sees one row for each click that the rules before it kept, with `time`, `row`, the
 columns of `source.keep`, and integer codes for `session` and `item`. A session's clicks are
-consecutive and in click order. The rules before `robot` apply before the cuts are found. What
-they and `robot` drop is left out of the item counts.
+consecutive and in click order. The rules ahead of `before_window` apply before the cuts are found.
+What the rules up to `robot` drop is left out of the item counts.
 """
 
 from collections.abc import Callable
@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 lazy import polars as pl
 
-from gsla4rec.pipeline.clean.cuts import Cuts
+from gsla4rec.pipeline.clean.cuts import ALWAYS, Cuts
 from gsla4rec.pipeline.clean.robots import Limits, is_robot
 from gsla4rec.settings.cleaning import Clean
 from gsla4rec.tables.artifacts import Part
 
-VERSION = 9  # of the cleaning stages. Raise it when a rule changes
+VERSION = 10  # of the cleaning stages. Raise it when a rule changes
 
 type Condition = pl.Expr  # an alias, since annotating a field with it would import Polars
 type Bucket = dict[str, Part]  # the files that `order_bucket` wrote, by table
@@ -45,7 +45,7 @@ class Rule(NamedTuple):
     usual_share: float = 0  # of the clicks, that a sound log may lose to the rule
 
 
-# From `robot` on, a click also has `split_time`, `split`, `period_end` and `item_clicks`.
+# From `before_window` on, a click also has `split_time`, `split`, `period_end` and `item_clicks`.
 RULES = [
     Rule(
         "duplicate",
@@ -57,6 +57,16 @@ RULES = [
         ),
         cause="If such rows differ in another column, name it in source.keep. If they are real "
         "repeats, set clean.drop_duplicates=false",
+    ),
+    Rule(
+        "before_window",
+        "is in a session that ended before split.window",
+        # A click in the test period must not bring an old session back into training.
+        drops=lambda c: (
+            pl.when(pl.col("split_time") < c.cuts.test).then("split_time").max().over("session")
+            < c.cuts.window
+        ).fill_null(False),
+        applies=lambda c: c.cuts.window != ALWAYS,
     ),
     Rule(
         "robot",

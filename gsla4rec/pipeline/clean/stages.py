@@ -35,7 +35,9 @@ def _stage(name: str, function: str, interim: bool = True) -> Stage:
 
 ORDER = _stage("ordered", "filtering:order_bucket")
 SURVIVORS = _stage("survivors", "filtering:surviving_starts")
-CUTS = _stage("cuts", "cuts:find_cuts")
+TEST_CUT = _stage("test_cut", "cuts:find_test_cut")
+WINDOW = _stage("window", "filtering:window_starts")
+VALID_CUT = _stage("valid_cut", "cuts:find_valid_cut")
 MEASURE = _stage("measures", "filtering:measure_sessions")
 COUNT = _stage("counts", "filtering:count_items")
 ITEM_COUNTS = _stage("item_counts", "numbering:add_counts", interim=False)
@@ -99,10 +101,10 @@ def clean_sessions(store: Store, events: Events, clean: Clean, split: Split) -> 
         ]
         return store.run(stage, [shared | task for task in tasks])
 
-    def cut(outputs: list[Output]) -> Cuts:
+    def cut(stage: Stage, outputs: list[Output], **known: Any) -> Cuts:
         starts = compress(parts_of(outputs, "starts"), (name in (None, "train") for name in given))
-        task = {"starts": list(starts), "split": split, "recipe": clean.recipe}
-        return Cuts(**store.run(CUTS, [task])[0].notes)
+        task = {"starts": list(starts), "split": split, **known}
+        return Cuts(**store.run(stage, [task])[0].notes)
 
     def add_up(stage: Stage, outputs: list[Output]) -> Part:
         task = {"counts": parts_of(outputs, "counts"), "table": stage.name}
@@ -110,9 +112,15 @@ def clean_sessions(store: Store, events: Events, clean: Clean, split: Split) -> 
 
     if clean.recipe == "literature":  # the whole log is filtered, and what remains sets the cut
         item_counts = add_up(ITEM_COUNTS, each_bucket(COUNT, Cuts()))
-        cuts = cut(each_bucket(SURVIVORS, Cuts(), item_counts))
+        starts = each_bucket(SURVIVORS, Cuts(), item_counts)
+        cuts = cut(TEST_CUT, starts, recipe=clean.recipe)
+        if split.window:
+            item_counts = add_up(ITEM_COUNTS, each_bucket(COUNT, cuts))
+            starts = each_bucket(SURVIVORS, cuts, item_counts)
+        cuts = cut(VALID_CUT, starts, cuts=cuts)
     else:  # nothing after the test cut is counted
-        cuts = cut(ordered)
+        cuts = cut(TEST_CUT, ordered, recipe=clean.recipe)
+        cuts = cut(VALID_CUT, each_bucket(WINDOW, cuts) if split.window else ordered, cuts=cuts)
         if clean.drop_robots:
             measured = each_bucket(MEASURE, cuts)
             limits = find_limits(*(_total(measured, name) for name in MEASURES))
@@ -129,7 +137,7 @@ def clean_sessions(store: Store, events: Events, clean: Clean, split: Split) -> 
     if read != clicks.total() + dropped.total():
         raise RuntimeError(f"Cleaning lost track of some clicks: {counts}")
     checks.check_splits(clicks, counts, {"valid": split.valid, "test": split.test} | events.buckets)
-    checks.check_drops(counts, clean)
+    checks.check_drops(counts, clean, _total(ordered, "dropped"))
 
     sessions = _number_sessions(store, buckets, history, test, items)
     left_out = _sort_left_out(store, history, test)

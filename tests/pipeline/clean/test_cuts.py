@@ -1,8 +1,11 @@
+from datetime import date
+
 import pytest
 
 from gsla4rec.common.errors import InputError
 
 HOUR, DAY = 3600, 86_400
+MARCH = 1_709_251_200 - 1_700_000_000  # 2024-03-01, as the fixtures count time
 
 
 def pairs(starts, prefix="s"):
@@ -27,6 +30,47 @@ def splits(result):
 def test_a_period_is_the_latest_share_or_duration(clean, test, valid, expected):
     result = clean(pairs(range(0, 10 * DAY, DAY)), {"split": {"test": test, "valid": valid}})
     assert splits(result) == expected
+
+
+@pytest.mark.parametrize(
+    ("test", "valid", "expected"),
+    [
+        (date(2024, 3, 9), "2024-03-06", ".....vvvTT"),
+        ("2024-03-09 00:00:01", "2d", ".......vvT"),
+        ("2024-03-09 01:00+01:00", 0.25, "......vvTT"),
+        (0.1, "2024-03-08", ".......vvT"),
+        (0, "2024-03-10", ".........v"),
+    ],
+)
+def test_a_period_begins_on_its_date(clean, test, valid, expected):
+    rows = pairs(range(MARCH, MARCH + 10 * DAY, DAY))
+    assert splits(clean(rows, {"split": {"test": test, "valid": valid}})) == expected
+
+
+def test_the_literature_recipe_drops_no_session_next_to_a_date(clean):
+    settings = {"clean.recipe": "literature", "split": {"test": "2024-03-03", "valid": "1d"}}
+    assert splits(clean(pairs(range(MARCH, MARCH + 4 * DAY, DAY)), settings)) == ".vTT"
+
+
+@pytest.mark.parametrize(
+    ("split", "message"),
+    [
+        ({"test": "2024-03-01"}, "no session to train on: .* from 2024-03-01 .* to 2024-03-10"),
+        ({"test": "9999-01-01"}, "split.test=9999-01-01 is after the log"),
+        ({"valid": "0001-01-01"}, "split.valid=0001-01-01 leaves no session"),
+        ({"valid": "2024-03-11"}, "is after the log"),
+        ({"test": 0.2, "valid": "2024-03-09"}, "not before the test period.* 2024-03-09"),
+        ({"test": "2024-03-05", "valid": "2024-03-05"}, "not before split.test"),
+        ({"valid": "2024-03-05", "valid_from": "random"}, "is the date 2024-03-05"),
+        ({"valid": "2024-03-05", "window": "3d"}, "takes all of split.window"),
+        ({"valid": "3d", "window": "3d"}, "takes all of split.window"),
+        ({"test": "2024-03-05 12:00", "window": "1h"}, "make split.window longer"),
+        ({"window": "0d"}, "leaves nothing to train on"),
+    ],
+)
+def test_a_date_or_window_that_does_not_fit_the_log_is_an_error(clean, split, message):
+    with pytest.raises(InputError, match=message):
+        clean(pairs(range(MARCH, MARCH + 10 * DAY, DAY)), {"split": split})
 
 
 def test_sessions_that_start_together_fall_on_one_side(clean):
@@ -77,9 +121,13 @@ def test_stray_timestamps_do_not_move_a_share(clean):
     )
 
 
-def test_a_duration_needs_a_time(clean):
-    with pytest.raises(InputError, match=r"split\.test=1d is a duration, but the log has no time"):
-        clean([("s", "a"), ("s", "b")], {"split.test": "1d"})
+@pytest.mark.parametrize(
+    ("key", "value", "kind"),
+    [("test", "1d", "duration"), ("valid", "2024-03-14", "date"), ("window", "1d", "duration")],
+)
+def test_a_duration_or_date_needs_a_time(clean, key, value, kind):
+    with pytest.raises(InputError, match=f"{key}={value} is a {kind}, but the log has no time"):
+        clean([("s", "a"), ("s", "b")], {f"split.{key}": value})
 
 
 def test_random_validation_is_drawn_by_seed_from_all_that_precedes_the_test_period(clean):
