@@ -27,7 +27,7 @@ def command(*shared: Callable[[Any], Any]) -> Callable[[Callable[..., None]], cl
     """List a command, and give it the `shared` options and `--json` after its own."""
 
     def register(function: Callable[..., None]) -> click.Command:
-        COMMANDS.append(made := click.command(function))
+        COMMANDS.append(made := click.command(cls=options.Command)(function))
         for add_option in (*shared, options.json_option):
             add_option(made)
         return made
@@ -103,8 +103,12 @@ def verify(as_json: bool, **arguments: Any) -> None:
 
 @command()
 @data_argument
+@option("--keep", type=IntRange(1), help="In a folder of runs: delete all but the latest so many.")
 def prune(as_json: bool, **arguments: Any) -> None:
-    """Delete superseded outputs, except those that a running job reads."""
+    """Delete superseded outputs, except those that a running job reads.
+
+    DIR is a prepared folder, a run, or a folder of runs. A live run is never deleted.
+    """
     show(pruned := gsla4rec.prune(**arguments), as_json)
     if not as_json:
         print_line(f"Removed {pruned['files']:,} files, {pruned['bytes'] / 1e6:,.1f} MB.")
@@ -158,6 +162,52 @@ def recommend(as_json: bool, **arguments: Any) -> None:
     """Recommend what follows the ITEMs, given in click order, or each session of a log."""
     view = views.print_recommendations if arguments["items"] else None
     show(gsla4rec.recommend(**arguments), as_json, view)
+
+
+@command(*LOG, options.device_option, *RESOURCES)
+@argument("run", type=PATH)
+@argument("sources", metavar="SOURCE...", nargs=-1, required=True)
+@option("--out", type=PATH, help="Write the result here, and leave RUN as it is.")
+@option("--hold-out", metavar="0.1|3h|DATE", help="Leave out the log's end, to score on.")
+def update(run: Any, sources: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
+    """Take new clicks into a run. Clicks that it has read before change nothing."""
+    updated = gsla4rec.update(run, *sources, **arguments)
+    show({"run": str(updated.root), **updated.summary}, as_json, views.print_update)
+
+
+@command(*LOG, options.device_option, *RESOURCES)
+@argument("new", type=PATH)
+@argument("live", type=PATH)
+@option("--on", metavar="SOURCE...", multiple=True, required=True, help="A later log to score on.")
+def promote(as_json: bool, **arguments: Any) -> None:
+    """Replace the run in LIVE with NEW in one step, unless NEW is significantly worse."""
+    show(gsla4rec.promote(**arguments), as_json, views.print_promotion)
+
+
+@command()
+@argument("live", type=PATH)
+def rollback(live: Any, as_json: bool) -> None:
+    """Put back the run that the last promote replaced."""
+    show({"live": str(gsla4rec.rollback(live).root)}, as_json)
+    log.info("The previous run is live again in %s.", live)
+
+
+@command(*LOG, options.preset_option, options.device_option, *RESOURCES)
+@argument("sources", metavar="SOURCE...", nargs=-1)
+@option("--out", type=PATH, required=True, help="For the results, the page and the runs.")
+@option("--every", metavar="1h", default="1h", help="A period's length.")
+@option("--start", metavar="DATE|1d", help="Where scoring starts. Default: after about a day.")
+@option("--end", metavar="DATE|5d", help="Where it ends. Default: at the log's end.")
+@option("--refresh", metavar="1d", multiple=True, help="Also a run updated so often. Repeatable.")
+@option("--observe", is_flag=True, help="Also the run as it observes clicks between updates.")
+@option("--sample", type=IntRange(0), default=1000, help="Clicks scored in a period. 0 for all.")
+def backtest(sources: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
+    """Replay a log: score each period beside the baselines, and then update with it.
+
+    The same command resumes a backtest that was stopped.
+    """
+    show(result := gsla4rec.backtest(*sources, **arguments), as_json, views.print_backtest)
+    log.info("The chart is in %s.", result["report"])
 
 
 @command(*LOG, options.device_option, *RESOURCES)

@@ -29,6 +29,20 @@ class _Path(click.ParamType):
 PATH = _Path()
 
 
+class Command(click.Command):
+    """`--on` takes every word up to the next option, as a shell's glob gives them."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        words, is_listing = list[str](), False
+        for word in args:
+            if word.startswith("-"):
+                is_listing = word.partition("=")[0] == "--on"
+            elif is_listing and words[-1] != "--on":
+                words.append("--on")
+            words.append(word)
+        return super().parse_args(ctx, words)
+
+
 def _parse_settings(_: click.Context, __: click.Parameter, pairs: Sequence[str]) -> dict[str, Any]:
     settings = {}
     for pair in pairs:
@@ -79,8 +93,10 @@ threads_option = option("--threads", type=click.IntRange(1), help="Default: ever
 TORCH = (device_option, threads_option)
 EVALUATION = (
     option("--split", type=Choice(["test", "valid"]), default="test", show_default=True),
+    option("--on", metavar="SOURCE...", multiple=True, help="Score this later log instead."),
     option("-k", type=int, multiple=True, help="A cut-off beside 10 and 20. Repeatable."),
     option("--data", type=PATH, help="The prepared folder: for predictions, or if moved."),
+    *LOG,
     *TORCH,
 )
 RESOURCES = (

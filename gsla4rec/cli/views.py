@@ -27,7 +27,7 @@ def print_summary(summary: Document) -> None:
     if size := summary["index"]["bytes"]:
         print_line(f"Beside the tables, the search index takes {size / 1e6:,.2f} MB.")
     if share := summary["unseen_test_share"]:
-        print_line(f"{share:.1%} of the test clicks are on unseen items, and are left out.")
+        print_line(f"{share:.1%} of the test clicks are on unseen items.")
 
 
 def print_description(table: Document) -> None:
@@ -65,6 +65,10 @@ def print_findings(report: Document) -> None:
 def print_evaluation(report: Document) -> None:
     shown = _shown_measures(report["metrics"])
     _print_accuracy(report, [("model", report), *report["baselines"].items()], shown)
+    if (known := report.get("known_items")) and known["samples"] < report["samples"]:
+        rows = [("model", known), *known["baselines"].items()]
+        title = f"On known items only: {known['samples']:,} of those samples"
+        _print_measures(rows, ["P@20", "MRR@20"], title)
     tests = {name: test for name, test in report["against_best_baseline"].items() if name in shown}
     leads = [
         [name, _span(report["intervals"][name]), test["baseline"], *_test_cells(test)]
@@ -74,13 +78,9 @@ def print_evaluation(report: Document) -> None:
     print_table(["", "model", "best baseline", "lead", "p"], leads, title)
     groups = {f"prefix length {band}": group for band, group in report["by_length"].items()}
     groups |= {f"{kind} target": group for kind, group in report["by_target"].items()}
-    rows = [[name, g["samples"], *(g["metrics"][m] for m in tests)] for name, g in groups.items()]
-    print_table(["", "samples", *tests], rows, "The model, by kind of sample")
-    if "unseen_click_share" in report:
-        print_line(
-            f"{report['unseen_click_share']:.1f}% of the test clicks are on items never seen "
-            "before, and are left out."
-        )
+    groups |= {f"model's age {band}": group for band, group in report["by_age"].items()}
+    cells = [[name, g["samples"], *(g["metrics"][m] for m in tests)] for name, g in groups.items()]
+    print_table(["", "samples", *tests], cells, "The model, by kind of sample")
     for note in report["notes"]:
         print_line(note)
 
@@ -100,6 +100,37 @@ def print_comparison(comparison: Document) -> None:
     for run in runs:
         for note in run["notes"]:
             print_line(f"{run['name']}: {note}")
+
+
+def print_update(summary: Document) -> None:
+    rows = [["read", summary["read"]], *map(list, summary["skipped"].items())]
+    print_table(["clicks", ""], [*rows, ["learnt", summary["new_clicks"]]])
+
+
+def print_promotion(result: Document) -> None:
+    if metrics := result.get("metrics"):
+        rows = [(name, {"metrics": own}) for name, own in metrics.items()]
+        title = f"Accuracy in percent, on {result['samples']:,} later samples"
+        _print_measures(rows, ["P@20", "MRR@20", "NDCG@20"], title)
+    for line in (*result.get("notes", ()), result["reason"]):
+        print_line(line)
+
+
+def print_backtest(result: Document) -> None:
+    rows = [("model", result), *result["variants"].items(), *result["baselines"].items()]
+    title = (
+        f"Accuracy in percent, over {len(result['periods']):,} periods of {result['every']}, "
+        f"on {result['scored']:,} of their {result['samples']:,} samples"
+    )
+    _print_measures(rows, list(result["metrics"]), title)
+    print_line(f"{result['unknown_share']:.1f}% are on items that no update had brought yet.")
+    for measure in ("P@20", "MRR@20"):
+        test = result["against_best_baseline"][measure]
+        print_line(
+            f"In {measure} the model {'leads' if test['difference'] >= 0 else 'loses to'} "
+            f"{test['baseline']} by {abs(test['difference']):.2f} (p = {test['p_value']:.4f}), "
+            f"and is behind in {test['periods_lost']:,} periods."
+        )
 
 
 def print_sweep(result: Document) -> None:
@@ -135,12 +166,16 @@ def _shown_measures(metrics: dict[str, float]) -> list[str]:
 
 
 def _print_accuracy(about: Document, rows: list[tuple[str, Document]], measures: list[str]) -> None:
-    print_table(
-        ["", *measures],
-        [[name, *(row["metrics"][measure] for measure in measures)] for name, row in rows],
+    title = (
         f"Accuracy in percent, on {about['samples']:,} {about['split']} samples "
-        f"from {about['sessions']:,} sessions",
+        f"from {about['sessions']:,} sessions"
     )
+    _print_measures(rows, measures, title)
+
+
+def _print_measures(rows: list[tuple[str, Document]], measures: list[str], title: str) -> None:
+    cells = [[name, *(row["metrics"][measure] for measure in measures)] for name, row in rows]
+    print_table(["", *measures], cells, title)
 
 
 def _test_cells(test: Document) -> list[str]:

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from gsla4rec.common.errors import InputError
-from gsla4rec.evaluation.outcomes import Outcomes, rank_samples
+from gsla4rec.evaluation.baselines import DECAYED, RECENT
+from gsla4rec.evaluation.outcomes import Outcomes
 from gsla4rec.evaluation.predictions import score_predictions
 from gsla4rec.evaluation.predictions_file import Predictions, is_predictions_name
-from gsla4rec.evaluation.samples import require_samples
+from gsla4rec.evaluation.samples import count_samples, rank_samples, require_samples
 from gsla4rec.evaluation.summary import summarize
 from gsla4rec.model.device import choose_device, torch_threads
+from gsla4rec.ranking.ranker import Ranker
 from gsla4rec.storage.urls import locate
 from gsla4rec.tables.artifacts import Artifacts, Data, loaded
 from gsla4rec.tables.signals import GROUP_SAMPLES
@@ -23,24 +25,6 @@ LARGEST_CUTOFF = 10_000
 FEWEST_SESSIONS = 30  # for resampling to be trusted
 
 type Subject = Run | Predictions
-
-
-def evaluate(
-    run: Any,
-    split: str = "test",
-    *,
-    k: int | Iterable[int] = (),
-    data: Data | None = None,
-    device: str = "auto",
-    threads: int | None = None,
-) -> dict[str, Any]:
-    """A run's accuracy in percent, at the cut-offs 10, 20 and `k`.
-
-    `run` may also be any tool's predictions, as a file or a frame. `data` names the prepared
-    folder: for predictions, or if it is no longer where the run was trained from.
-    """
-    cutoffs, subject = cutoffs_with(k), load_subject(run)
-    return assess(subject, data_of(subject, data), split, cutoffs, device, threads)[0]
 
 
 def cutoffs_with(k: int | Iterable[int]) -> list[int]:
@@ -82,26 +66,50 @@ def assess(
         if isinstance(subject, Run):
             ranker = subject.ranker(choose_device(device), split)
             outcomes = rank_samples(ranker, artifacts, split, cutoffs[-1])
-            notes = _run_notes(subject, split)
+            notes = _run_notes(subject, split, ranker)
         else:
             outcomes, notes = score_predictions(subject, artifacts, split, cutoffs[-1])
-    report = {"split": split} | summarize(outcomes, cutoffs)
-    if split == "test":
-        report["unseen_click_share"] = 100 * artifacts.manifest["unseen_test_share"]
-    if (scored := report["samples"]) < (total := artifacts.manifest["splits"][split]["samples"]):
+    if (scored := len(outcomes.targets)) < (total := count_samples(artifacts, split)):
         notes.append(
             f"These are {scored:,} of the {total:,} samples, in evenly spaced periods. "
             f"The intervals are for those periods. To score all, prepare with "
             f"--set scored.{split}=null."
         )
-    return report | {"notes": [*notes, *_session_notes(outcomes.session_ids)]}, outcomes
+    unseen = 100 * artifacts.manifest["unseen_test_share"]
+    if unseen and split == "test" and "cold_samples" not in artifacts.tables:
+        notes.append(
+            f"{unseen:.1f}% of the test clicks are on items never seen before, and are left out. "
+            "They count as misses with --on, and in a raw log that this release has prepared."
+        )
+    report = make_report(outcomes, cutoffs, split, notes)
+    return report | ({"unseen_click_share": unseen} if split == "test" else {}), outcomes
 
 
-def _run_notes(run: Run, split: str) -> list[str]:
-    fitted = run.record["training"]["rescorer_samples"]
-    if run.settings.model.rescorer and not fitted:
+def make_report(
+    outcomes: Outcomes, cutoffs: Sequence[int], split: str, notes: list[str]
+) -> dict[str, Any]:
+    report = {"split": split} | summarize(outcomes, cutoffs)
+    return report | {"notes": [*_defeats(report), *notes, *_session_notes(outcomes.session_ids)]}
+
+
+def _defeats(report: dict[str, Any]) -> Iterator[str]:
+    for measure in ("P@20", "MRR@20"):
+        test, ours = report["against_best_baseline"][measure], report["metrics"][measure]
+        if test["difference"] < 0:
+            is_fresher = test["baseline"] in (RECENT, DECAYED)
+            yield (
+                f"The baseline '{test['baseline']}' beats the model in {measure}: "
+                f"{ours - test['difference']:.2f} against {ours:.2f} (p = {test['p_value']:.4f})."
+                + " Take in newer clicks with `gsla4rec update`."
+                * is_fresher
+            )
+
+
+def _run_notes(run: Run, split: str, ranker: Ranker) -> list[str]:
+    if run.settings.model.rescorer and not ranker.rescorer:
         return ["There was too little validation data for a re-scorer: this is the network alone."]
-    if split == "valid" and fitted:
+    if split == "valid" and ranker.rescorer and not ranker.is_cross_fitted:  # before format 4
+        fitted = run.record["training"]["rescorer_samples"]
         return [f"The re-scorer was fitted on {fitted:,} of these samples, which flatters it."]
     return []
 

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from gsla4rec.common.errors import InputError
-from gsla4rec.evaluation.outcomes import MODEL, Outcomes, rank_samples
+from gsla4rec.evaluation.outcomes import MODEL, Outcomes
 from gsla4rec.evaluation.predictions_file import Predictions
-from gsla4rec.evaluation.samples import raw_items, read_columns
+from gsla4rec.evaluation.samples import positions, rank_samples, read_columns
 from gsla4rec.tables.artifacts import Artifacts
+from gsla4rec.tables.held_out import read_items
 
 
 def score_predictions(
@@ -22,8 +22,8 @@ def score_predictions(
     effective = _effective_ranks(predictions, lists)
     outcomes = rank_samples(None, artifacts, split, deepest)
     samples = _samples(predictions, artifacts, split, outcomes)
-    vocabulary, n_samples = raw_items(artifacts), len(outcomes.targets)
-    items = _positions(predictions.table["item"], vocabulary) + 1
+    vocabulary, n_samples = read_items(artifacts), int(outcomes.is_known.sum())
+    items = positions(predictions.table["item"], vocabulary) + 1
     is_asked, is_known = samples >= 0, items > 0
     for kind, found in (("sample", is_asked), ("item", is_known)):
         if not found.any():
@@ -47,6 +47,9 @@ def score_predictions(
         "Rows of unknown items, which keep their ranks": is_asked & ~is_known,
     }
     notes = [f"{what}: {it.sum():,} of {len(it):,}." for what, it in shortfalls.items() if it.any()]
+    # Cold samples are in no table that another tool reads, so they get the list that a run gives.
+    ranks = np.append(ranks, outcomes.ranks.get(MODEL, ranks[:0]))
+    best_ranks = np.minimum(best_ranks, outcomes.best_ranks.get(MODEL, best_ranks))
     scored = replace(
         outcomes,
         ranks=outcomes.ranks | {MODEL: ranks},
@@ -89,17 +92,12 @@ def _samples(
     """The sample that each row is for, or −1."""
     sessions = read_columns(artifacts, "sessions", split, "session_id", "session")
     session_ids = np.append(sessions["session_id"].to_numpy().astype(np.int64), -1)
-    named = session_ids[_positions(predictions.table["session"], sessions["session"])]
-    return _positions(
+    named = session_ids[positions(predictions.table["session"], sessions["session"])]
+    return positions(
         pa.array(named << 32 | predictions.table["length"].to_numpy()),
-        pa.array(outcomes.session_ids << 32 | outcomes.lengths),
+        pa.array((outcomes.session_ids << 32 | outcomes.lengths)[outcomes.is_known]),
     )
 
 
-def _positions(values: pa.ChunkedArray, among: pa.ChunkedArray) -> np.ndarray:
-    """Where each value is in `among`, or −1."""
-    return pc.index_in(values, among.cast(values.type)).fill_null(-1).to_numpy().astype(np.int64)
-
-
 def _numbered(ids: pa.ChunkedArray) -> np.ndarray:
-    return _positions(ids, ids.unique())
+    return positions(ids, ids.unique())

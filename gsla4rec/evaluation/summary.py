@@ -11,6 +11,9 @@ from gsla4rec.evaluation.outcomes import MODEL, NETWORK, Outcomes
 from gsla4rec.ranking.order import gains, means
 
 LENGTH_BANDS = {"1-6": (1, 6), "7-12": (7, 12), "over 12": (13, math.inf)}
+# By the hours at which each ends.
+AGE_BANDS = {"0-1h": 1, "1-2h": 2, "2-4h": 4, "4-8h": 8, "8-24h": 24, "1-2d": 48, "2-4d": 96}
+AGE_BANDS |= {"4-8d": 192, "8-16d": 384, "16-32d": 768, "over 32d": 2**62}
 
 
 def summarize(outcomes: Outcomes, cutoffs: Sequence[int]) -> dict[str, Any]:
@@ -35,18 +38,20 @@ def summarize(outcomes: Outcomes, cutoffs: Sequence[int]) -> dict[str, Any]:
             if best[key] == name:
                 tests[key] = {"baseline": name} | bootstrap.paired_test(ours[key] - values)
 
-    def within(groups: dict[str, np.ndarray]) -> dict[str, Any]:
+    def figures(chosen: np.ndarray, name: str = MODEL) -> dict[str, Any]:
+        return {"metrics": means(gains(outcomes.ranks[name][chosen], cutoffs))}
+
+    def within(groups: dict[str, np.ndarray], beside: Sequence[str] = ()) -> dict[str, Any]:
         return {
-            label: {
-                "samples": int(chosen.sum()),
-                "metrics": means(gains(outcomes.ranks[MODEL][chosen], cutoffs)),
-            }
+            label: {"samples": int(chosen.sum()), **figures(chosen)}
+            | ({"baselines": {name: figures(chosen, name) for name in beside}} if beside else {})
             for label, chosen in groups.items()
             if chosen.any()
         }
 
-    lengths, is_repeat = outcomes.lengths, outcomes.is_repeat
+    lengths, is_repeat, ages = outcomes.lengths, outcomes.is_repeat, outcomes.ages
     bands = {band: (lo <= lengths) & (lengths <= hi) for band, (lo, hi) in LENGTH_BANDS.items()}
+    band_of = np.digitize([] if ages is None else ages / 3600, list(AGE_BANDS.values()), True)
     return {
         "samples": len(lengths),
         "sessions": len(np.unique(outcomes.session_ids)),
@@ -54,6 +59,8 @@ def summarize(outcomes: Outcomes, cutoffs: Sequence[int]) -> dict[str, Any]:
         "deviations": {key: bootstrap.deviation(values) for key, values in ours.items()},
         "baselines": baselines,
         "against_best_baseline": {key: tests[key] for key in ours},
+        **within({"known_items": outcomes.is_known}, list(baselines)),
         "by_length": within(bands),
         "by_target": within({"repeat": is_repeat, "new": ~is_repeat}),
+        "by_age": within({band: band_of == at for at, band in enumerate(AGE_BANDS)}, others),
     }

@@ -93,6 +93,8 @@ class Queries(NamedTuple):
     samples: np.ndarray  # [R] each row's sample
     items: np.ndarray  # [R] its candidate
     signals: np.ndarray  # [len(SIGNALS), R]
+    clicked: np.ndarray | None = None  # [T], if some are new to the network, and so 0 in `batch`
+    session_ids: np.ndarray | None = None  # [B] of held-out samples
 
     @classmethod
     def from_arrow(cls, shard: pa.Table, evidence: pa.Table, hops: int) -> Self:
@@ -106,6 +108,7 @@ class Queries(NamedTuple):
             sample_keys.searchsorted(row_keys),
             evidence["item_id"].to_numpy(),
             np.stack([evidence[name].to_numpy() for name in SIGNALS], dtype=np.float32),
+            session_ids=shard["session_id"].to_numpy(),
         )
 
 

@@ -45,6 +45,11 @@ def choose_precision(name: str, device: torch.device) -> str:
     return name if name != "auto" else "bfloat16" if is_native else "float32"
 
 
+def autocast_in(precision: str, device: torch.device) -> torch.autocast:
+    is_enabled = choose_precision(precision, device) == "bfloat16"
+    return torch.autocast(device.type, torch.bfloat16, is_enabled)
+
+
 def autocast_once(x: Tensor) -> Tensor:
     """`x` as autocast multiplies it, where each of several products would cast it again."""
     return x.bfloat16() if torch.is_autocast_enabled(x.device.type) else x

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from gsla4rec.model.device import autocast_once
@@ -48,9 +49,29 @@ class Rescorer(nn.Module):
         self.register_buffer("std", torch.ones(len(features)))
         self.members = nn.ModuleList(Member(len(features)) for _ in range(MEMBERS))
 
-    def forward(self, features: Tensor, is_padding: Tensor) -> Tensor:
-        """B shortlists padded to length L, [B, L, F], to log-probabilities [MEMBERS, B, L]."""
+    def forward(self, features: Tensor, is_padding: Tensor, without: int | None = None) -> Tensor:
+        """B shortlists padded to length L, [B, L, F], to log-probabilities [members, B, L]."""
         # The clamp keeps a feature that hardly varied in fitting from taking over later.
         x = features.to(torch.float32, copy=True).sub_(self.mean).div_(self.std).clamp_(-10, 10)
         x = autocast_once(x)
-        return torch.stack([member(x, is_padding) for member in self.members])
+        members = (member for at, member in enumerate(self.members) if at != without)
+        return torch.stack([member(x, is_padding) for member in members])
+
+    @torch.no_grad()
+    def add_features(self, names: Sequence[str], mean: Tensor, std: Tensor) -> None:
+        """Read further features, with weights of 0, so that no score changes until it is fitted."""
+        self.features += names
+        self.mean, self.std = torch.cat([self.mean, mean]), torch.cat([self.std, std])
+        for layer in self._first_layers():
+            layer.weight = nn.Parameter(F.pad(layer.weight, (0, len(names))))
+
+    @torch.no_grad()
+    def ignore(self, is_constant: Tensor) -> None:
+        """Give weights of 0 to features that have not varied. They are learnt once they do."""
+        self.std = torch.where(is_constant, 1, self.std)
+        for layer in self._first_layers():
+            layer.weight[:, is_constant] = 0
+
+    def _first_layers(self) -> list[nn.Linear]:
+        members = [module for module in self.members if isinstance(module, Member)]
+        return [layer for member in members for layer in (member.encode, member.direct)]

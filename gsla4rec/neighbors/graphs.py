@@ -78,7 +78,7 @@ def _build(
             frontier = n_nodes
             for node in range(expanded, frontier):
                 latest[node - first] = 0
-            for at in range(length):
+            for at in range(1, length - 1):
                 node = node_of[path[at]]
                 if node >= expanded:
                     earlier[at], latest[node - first] = latest[node - first], at

@@ -6,7 +6,7 @@ from typing import Any
 
 from gsla4rec.pipeline.clean import clean_sessions
 from gsla4rec.pipeline.ingest import read_events
-from gsla4rec.pipeline.ingest.sources import PathLike, resolve_sources
+from gsla4rec.pipeline.ingest.sources import Dataset, PathLike, resolve_sources
 from gsla4rec.pipeline.manifest import write_manifest
 from gsla4rec.pipeline.runner.store import open_store
 from gsla4rec.pipeline.samples import build_samples
@@ -33,13 +33,8 @@ def prepare(
     `sources` is a catalog dataset's name, or files, folders, globs or data frames. `settings`
     maps `section.key` to a value, and `source_keys` such as `item="sku"` set `source.*`.
     """
-    dataset = resolve_sources(sources, catalog)
-    overrides = flatten(dataset.overrides) | flatten(settings or {}) | source_overrides(source_keys)
-    layers = preset_values(preset, dataset.name, dataset.presets), overrides
-    resolved = Settings().override(*layers)
-    if resolved.clean.recipe == "literature":
-        resolved = Settings().override(AS_PUBLISHED, *layers)
-
+    job: dict[str, Any] = {"preset": preset, "catalog": catalog, "settings": settings}
+    dataset, overrides, resolved = resolve_job(sources, **job, **source_keys)
     with open_store(out, threads, memory_limit, scratch, executor) as store:
         events = read_events(store, resolved.source, dataset.frames)
         cleaned = clean_sessions(store, events, resolved.clean, resolved.split)
@@ -55,3 +50,20 @@ def prepare(
         }
         write_manifest(store, provenance, resolved, events, cleaned, samples)
         return Artifacts.load(store.root)
+
+
+def resolve_job(
+    sources: Any,
+    preset: str | None = None,
+    catalog: PathLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+    **source_keys: Any,
+) -> tuple[Dataset, dict[str, Any], Settings]:
+    """What to read, the settings that were given, and those in force."""
+    dataset = resolve_sources(sources, catalog)
+    overrides = flatten(dataset.overrides) | flatten(settings or {}) | source_overrides(source_keys)
+    layers = preset_values(preset, dataset.name, dataset.presets), overrides
+    resolved = Settings().override(*layers)
+    if resolved.clean.recipe == "literature":
+        resolved = Settings().override(AS_PUBLISHED, *layers)
+    return dataset, overrides, resolved

@@ -51,10 +51,10 @@ def _from_network(shortlist: Shortlist, items: Items) -> Features:
     recent = prefixes.last_clicks[:, None] - np.arange(LAST_CLICKS)
     probes = np.empty((len(recent), 4 + LAST_CLICKS, vectors.shape[1]), np.float32)
     probes[:, 0] = shortlist.retrieved.sessions
-    probes[:, 1] = _bag(vectors, prefixes.clicked, prefixes.first_clicks)
-    probes[:, 2] = _bag(vectors, shortlist.items, shortlist.starts, votes[0])
-    probes[:, 3] = _bag(vectors, shortlist.items, shortlist.starts, votes[1])
-    probes[:, 4:] = vectors[prefixes.clicked[np.maximum(recent, prefixes.first_clicks[:, None])]]
+    probes[:, 1] = _bag(vectors, prefixes.rows, prefixes.first_clicks)
+    probes[:, 2] = _bag(vectors, shortlist.rows, shortlist.starts, votes[0])
+    probes[:, 3] = _bag(vectors, shortlist.rows, shortlist.starts, votes[1])
+    probes[:, 4:] = vectors[prefixes.rows[np.maximum(recent, prefixes.first_clicks[:, None])]]
     probes[:, 1:] = _unit(probes[:, 1:])
     products = shortlist.dot(vectors, probes)
 
@@ -66,7 +66,7 @@ def _from_network(shortlist: Shortlist, items: Items) -> Features:
         "log_probability": np.maximum(log_probs, -25),
         "behind_best": np.maximum(log_probs - best, -20),
         "network_rank": ranks,
-        "norm": np.log(items.norms[shortlist.items]),
+        "norm": np.log(items.norms[shortlist.rows]),
         "like_last": products[4],
         "like_second_last": products[5],
         "like_third_last": products[6],
@@ -80,12 +80,12 @@ def _from_network(shortlist: Shortlist, items: Items) -> Features:
 
 
 def _from_contexts(shortlist: Shortlist, items: Items) -> Features:
-    prefixes, contexts, focus = shortlist.prefixes, items.contexts, items.focus[shortlist.items]
+    prefixes, contexts, focus = shortlist.prefixes, items.contexts, items.focus[shortlist.rows]
     weights = prefixes.back**-0.7 / np.maximum(focus[shortlist.of_clicks], SHORTEST)
     probes = np.empty((len(shortlist.sizes), 3, contexts.shape[1]), np.float32)
     probes[:, 0] = shortlist.retrieved.sessions
-    probes[:, 1] = contexts[shortlist.items[shortlist.of_last]]
-    probes[:, 2] = _bag(contexts, prefixes.clicked, prefixes.first_clicks, weights)
+    probes[:, 1] = contexts[shortlist.rows[shortlist.of_last]]
+    probes[:, 2] = _bag(contexts, prefixes.rows, prefixes.first_clicks, weights)
     likeness = shortlist.dot(contexts, _unit(probes)) / (focus + 1e-6)
     return {
         "context_like_session": likeness[0],
@@ -160,7 +160,7 @@ def _from_revisits(shortlist: Shortlist) -> Features:
 
 
 def _from_popularity(shortlist: Shortlist, popularity: np.ndarray) -> Features:
-    counts = popularity.take(shortlist.items, 1)
+    counts = popularity.take(shortlist.rows, 1)
     features = dict(zip(POPULARITY, np.log(counts + _column(POPULARITY_FLOORS)), strict=True))
     sessions = counts[POPULARITY.index("sessions")] + PRIOR_SESSIONS
     for name, usual in USUAL_PER_SESSION.items():

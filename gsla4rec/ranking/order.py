@@ -42,6 +42,13 @@ class Ranking(NamedTuple):
         np.maximum.at(scores, indices, given.scores)
         return cls.of(n_samples, k, Scored(*split_keys(keys), scores))
 
+    @classmethod
+    def best_of(cls, scores: np.ndarray, k: int) -> Self:
+        """One sample's, from a score for each item id. Ties go to the lower."""
+        least = np.partition(scores[1:], -k)[-k] if k < len(scores) else -np.inf
+        items = np.flatnonzero(scores[1:] >= least) + 1
+        return cls.of(1, k, Scored(np.zeros_like(items), items, scores[items]))
+
     def target_ranks(self, targets: np.ndarray) -> np.ndarray:
         """From 1, behind every item of equal score. Exact up to k − 1, and otherwise k."""
         own = np.where(self.items == targets[:, None], self.scores, -np.inf)
@@ -51,11 +58,13 @@ class Ranking(NamedTuple):
 class Excluded(NamedTuple):
     """What must not be recommended: some items to anyone, and some to one sample."""
 
-    for_all: np.ndarray  # [n_items + 1] bool
+    for_all: np.ndarray  # bool, by item id. The last entry holds for every higher id too
     pairs: np.ndarray  # keys of (sample, item)
 
     def mask(self, samples: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return self.for_all[items] | np.isin(pair_keys(samples, items), self.pairs)
+        return self.for_all.take(items, mode="clip") | np.isin(
+            pair_keys(samples, items), self.pairs
+        )
 
 
 def gains(ranks: np.ndarray, cutoffs: Sequence[int]) -> dict[str, np.ndarray]:

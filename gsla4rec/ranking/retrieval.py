@@ -53,7 +53,8 @@ def _exclude_(logits: Tensor, excluded: Excluded, first_item: int, first_sample:
     rows, columns = items - first_item, samples - first_sample
     here = (rows >= 0) & (rows < len(logits)) & (columns >= 0) & (columns < logits.shape[1])
     logits[rows[here], columns[here]] = -torch.inf
-    logits[np.flatnonzero(excluded.for_all[first_item:][: len(logits)])] = -torch.inf
+    for_all = excluded.for_all.take(np.arange(len(logits)) + first_item, mode="clip")
+    logits[np.flatnonzero(for_all)] = -torch.inf
 
 
 def _top(logits: Tensor, k: int) -> tuple[Tensor, Tensor]:

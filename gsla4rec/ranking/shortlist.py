@@ -1,8 +1,9 @@
-"""Each sample's candidates: the evidence's, the prefix's own, the network's and the trending.
+"""Each sample's candidates: the evidence's, the prefix's own, the network's and the recent.
 
 All is NumPy, on the host: a small operation costs a third of what it does in torch.
 """
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -39,11 +40,12 @@ class Items(NamedTuple):
 
 
 class Prefixes:
-    """The T clicks of B samples."""
+    """The T clicks of B samples. `rows` are their items' rows of the network's table."""
 
     def __init__(self, queries: Queries) -> None:
         batch, self.pauses = queries.batch, queries.pauses
-        self.clicked, self.samples = batch.clicked.numpy(), batch.samples.numpy()
+        self.rows, self.samples = batch.clicked.numpy(), batch.samples.numpy()
+        self.clicked = self.rows if queries.clicked is None else queries.clicked
         # Each click's position from 1, counted from the start and from the end.
         self.position = batch.from_start.numpy().astype(np.float32) + 1
         self.back = batch.from_end.numpy().astype(np.float32) + 1
@@ -61,20 +63,34 @@ class Prefixes:
 
 
 class Shortlist:
-    """C candidates in all, sorted by sample and then by item."""
+    """C candidates in all, sorted by sample and then by item.
 
-    def __init__(self, queries: Queries, retrieved: Retrieved, trending: np.ndarray) -> None:
-        self.retrieved, self.prefixes = retrieved, Prefixes(queries)
+    `rows` index the tables of `Items`. An item observed since they were made has row 0.
+    """
+
+    def __init__(
+        self,
+        queries: Queries,
+        prefixes: Prefixes,
+        retrieved: Retrieved,
+        items: Items,
+        further: Sequence[np.ndarray] = (),
+    ) -> None:
+        """`further` are more candidates, as keys of (sample, item)."""
+        self.retrieved, self.prefixes = retrieved, prefixes
+        evidence = np.flatnonzero(queries.items)  # row 0 stands for no item in particular
         best = retrieved.best.items[:, :NETWORK_CANDIDATES]
         rows = np.arange(len(best))
         sources = [
-            pair_keys(queries.samples, queries.items),
+            pair_keys(queries.samples, queries.items)[evidence],
             pair_keys(self.prefixes.samples, self.prefixes.clicked),
             pair_keys(rows[:, None], best).ravel(),
-            pair_keys(rows[:, None], trending).ravel(),
+            pair_keys(rows[:, None], items.trending).ravel(),
+            *further,
         ]
         keys, indices = np.unique(np.concatenate(sources), return_inverse=True)
         self.samples, self.items = split_keys(keys)
+        self.rows = self.items * (self.items < len(items.vectors))
         self.starts, self.sizes = self.samples.searchsorted(rows), np.bincount(self.samples)
         # Which candidate each click is, each last click, and each of the network's best.
         n_evidence, n_clicks = len(sources[0]), len(sources[1])
@@ -82,7 +98,7 @@ class Shortlist:
         self.of_last = self.of_clicks[self.prefixes.last_clicks]
         self.of_best = indices[n_evidence + n_clicks :][: best.size].reshape(best.shape)
         self.signals = np.zeros((len(SIGNALS), len(keys)), np.float32)
-        self.signals[:, indices[:n_evidence]] = queries.signals
+        self.signals[:, indices[:n_evidence]] = queries.signals.take(evidence, 1)
 
     def repeat(self, by_sample: np.ndarray) -> np.ndarray:
         """[..., B] to [..., C]: each sample's value for each of its candidates."""
@@ -98,7 +114,7 @@ class Shortlist:
         """[P, C]: each candidate's row of `table` times each of its sample's probes [B, P, d]."""
         products = []
         for block, grid, is_padding in self.blocks:
-            rows = torch.from_numpy(table.take(self.items[grid], 0).mT)
+            rows = torch.from_numpy(table.take(self.rows[grid], 0).mT)
             found = torch.bmm(torch.from_numpy(probes[block]), rows).transpose(0, 1).flatten(1)
             products.append(found.numpy().take(np.flatnonzero(~is_padding), 1))
         return np.concatenate(products, 1)

@@ -31,11 +31,14 @@ class Explainer:
                 self._maps[file] = mapped
 
     def explain(self, model: LiveModel, session: Sessions, items: list[int]) -> Iterator[dict]:
-        prefix = model.prefixes(session)[0].values
+        prefixes = model.prefixes(session)[0]
+        prefix = prefixes.values
         queries, popularity = model.queries(session), model.ranker.popularity
         by_network = model.ranker.rank(queries, NETWORK_DEPTH).network.items[0].tolist()
         signals = dict(zip(queries.items.tolist(), queries.signals.T.tolist(), strict=True))
-        matches = list(voters(model.history, prefix, model.settings.evidence))
+        matches = list(
+            voters(model.history, model.searchable(prefixes).values, model.settings.evidence)
+        )
         shown = {item: [m for m in matches if item in m[2]][:NEIGHBORS_SHOWN] for item in items}
         raw_ids = dict(self._raw_ids({match[0] for found in shown.values() for match in found}))
         for item in items:
@@ -44,7 +47,13 @@ class Explainer:
                     "network_rank": by_network.index(item) + 1 if item in by_network else None,
                     "viewed": int((prefix == item).sum()),
                     **dict(zip(SIGNALS, signals.get(item, [0.0] * len(SIGNALS)), strict=True)),
-                    **dict(zip(POPULARITY, popularity[:, item].tolist(), strict=True)),
+                    **dict(
+                        zip(
+                            POPULARITY,
+                            popularity[:, item * (item <= model.n_items)].tolist(),
+                            strict=True,
+                        )
+                    ),
                 },
                 "neighbors": [
                     {

@@ -5,9 +5,9 @@ from typing import Any
 
 from gsla4rec.common.progress import log
 from gsla4rec.common.ranks import require_one_process
-from gsla4rec.evaluation.evaluate import evaluate
 from gsla4rec.model.device import choose_device
 from gsla4rec.pipeline.prepare import prepare
+from gsla4rec.serving.evaluate import evaluate
 from gsla4rec.training.train import train
 
 

@@ -21,13 +21,14 @@ _GOES_WITH = {
 }
 
 
-def read_as_run(store: Store, run: Run, dataset: Dataset, given: dict[str, Any]) -> Events:
+def read_as_run(
+    store: Store, run: Run, dataset: Dataset, given: dict[str, Any], may_overlap: bool = False
+) -> Events:
     """The run's `source` settings apply, under `given`. For an absent column, usual names do."""
     if fixed := [key for key in given if not key.startswith("source.")]:
         raise InputError(f"{fixed[0]} was settled in training. Only source.* can be set here.")
     stated = flatten(dataset.overrides) | given
-    clicks = run.record["clicks"]
-    remembered = dict(clicks.get("source", {"where": clicks["where"]}))  # older runs: the filter
+    remembered = dict(run.clicks["source"])
     remembered["reject_far_times"] = False  # there is no cut for a far time to move
 
     def forget(key: str) -> None:
@@ -40,7 +41,7 @@ def read_as_run(store: Store, run: Run, dataset: Dataset, given: dict[str, Any])
     while True:
         source = Settings().override({"source": remembered}, stated).source
         try:
-            return read_events(store, source, dataset.frames)
+            return read_events(store, source, dataset.frames, may_overlap)
         except InputError as error:
             key = error.absent_for
             if key is None or key not in remembered or f"source.{key}" in stated:

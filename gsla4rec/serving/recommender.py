@@ -14,8 +14,12 @@ import torch
 from gsla4rec.common.errors import InputError
 from gsla4rec.common.progress import log
 from gsla4rec.model.device import choose_device
+from gsla4rec.ranking.counts import Counts
 from gsla4rec.serving.explanation import Explainer
 from gsla4rec.serving.live import LiveModel, Request, Sessions
+from gsla4rec.serving.observing import Observer
+from gsla4rec.settings.section import to_timedelta
+from gsla4rec.settings.source import DEFAULT_GAP
 from gsla4rec.tables.ragged import Ragged
 from gsla4rec.training.run import Run
 lazy from gsla4rec.serving.bulk import recommend_sessions
@@ -34,10 +38,34 @@ class Recommender(LiveModel):
     def __init__(self, run: Run, device: torch.device) -> None:
         super().__init__(run, device)
         self._explainer = Explainer(run)
+        self._observer: Observer | None = None
+        self._starting = Lock()
 
     @classmethod
     def load(cls, run: Run | str | os.PathLike[str], device: str = "cpu") -> Self:
-        return cls(run if isinstance(run, Run) else Run.load(run), choose_device(device))
+        run, where = run if isinstance(run, Run) else Run.load(run), choose_device(device)
+        while True:
+            try:
+                return cls(run, where)
+            except InputError, FileNotFoundError:
+                # An update may have replaced the run, and deleted its files, meanwhile.
+                if (now := Run.load(run.root)).record == run.record:
+                    raise
+                run = now
+
+    def observe(self, session: RawId, item: RawId, time: datetime | float | None = None) -> None:
+        """Count one click, in memory. Later recommendations reflect it, even if its item is new.
+
+        `time` is a datetime or epoch seconds. With it, a click sent twice counts once, and a long
+        pause ends a session as it did in the run's log. Any thread may call this.
+        """
+        if session is None or item is None or str(item) == "":
+            raise InputError(f"A click needs a session and an item, not {session!r} and {item!r}.")
+        moment = np.nan if time is None else _microseconds([time], 1)[0]
+        (self._observer or self._start()).add(str(session), self.vocabulary.add(str(item)), moment)
+
+    def counts(self) -> Counts | None:
+        return self._observer.counts() if self._observer else super().counts()
 
     def recommend(
         self,
@@ -96,6 +124,17 @@ class Recommender(LiveModel):
         """
         return recommend_sessions(self, self._request(k, exclude_seen, allow), sources, **options)
 
+    def _start(self) -> Observer:
+        source, clean = self.run.clicks["source"], self.run.clicks["clean"]
+        gap = source.get("gap") or (
+            source.get("user") and not source.get("session") and DEFAULT_GAP
+        )
+        longest = 1e6 * to_timedelta(gap).total_seconds() if gap else np.inf
+        with self._starting:
+            if not self._observer:
+                self._observer = Observer(self.history_counts, clean["collapse_repeats"], longest)
+            return self._observer
+
     def _request(self, k: int, exclude_seen: bool, allow: Iterable[RawId] | None) -> Request:
         if k < 1:
             raise InputError(f"k must be at least 1, not {k}.")
@@ -113,7 +152,7 @@ class Recommender(LiveModel):
         if unknown := sorted({name.strip() for name in names} - known - {""}):
             message = "%s allowed items are unknown, and cannot be recommended. The first: %s."
             log.warning(message, f"{len(unknown):,}", ", ".join(map(repr, unknown[:10])))
-        return np.bincount(ids[ids > 0], minlength=len(self.vocabulary) + 1) > 0
+        return np.bincount(ids[ids > 0], minlength=len(self.vocabulary) + 2) > 0
 
 
 class _OneThread:

@@ -6,6 +6,7 @@ from typing import Literal
 from gsla4rec.settings.section import Duration, Section, Share
 
 PATH_KEYS = ("path", "train", "valid", "test")
+DEFAULT_GAP = "30m"
 
 MISSING_IDS = (
     *("null", "\\N", "undefined", "(not set)", "none", "nan", "nil", "n/a", "#N/A", "<NA>"),

@@ -135,6 +135,13 @@ class Folder:
 
         self.map(remove, names)
 
+    def remove_if_empty(self) -> None:
+        """Delete the folder if it holds only empty folders. A store has no empty folders."""
+        if isinstance(self.root, Path):
+            for folder, _, _ in self.root.walk(top_down=False):
+                with suppress(OSError):
+                    folder.rmdir()
+
     def _move_in(self, draft: Path, name: str, digest: str, durable: bool) -> StoredFile:
         if isinstance(target := self.root / name, Url):
             target.upload(draft)

@@ -114,6 +114,10 @@ class Artifacts:
             if split in (None, part["split"])
         ]
 
+    def optional(self, table: str, split: str | None = None) -> list[Part]:
+        """As `parts`, for a table that only some logs and releases have."""
+        return self.parts(table, split) if table in self.tables else []
+
     @property
     def index(self) -> list[Part]:
         """The arrays that serving maps to search the history. Each part's `table` names one."""

@@ -24,13 +24,20 @@ def describe_data(artifacts: Artifacts, with_vocabulary: bool = True) -> dict[st
 
 
 def describe_reading(artifacts: Artifacts) -> dict[str, Any]:
-    """How the log was read: its `source` settings, with the columns that were found by name."""
-    settings = artifacts.manifest["settings"]
+    """How the log was read and cleaned, with the columns that were found by name."""
+    manifest, settings = artifacts.manifest, artifacts.manifest["settings"]
     source = {k: v for k, v in settings["source"].items() if k not in (*PATH_KEYS, "download")}
-    source |= {role: name for role, name in artifacts.manifest["columns"].items() if name}
+    source |= {role: name for role, name in manifest["columns"].items() if name}
     if "missing_ids" not in source and source["session"]:  # up to 0.2, a gap cut only users' clicks
         source["gap"] = None
-    if source["session"] and artifacts.manifest["columns"]["user"]:  # a short log may not show it
+    if source["session"] and manifest["columns"]["user"]:  # a short log may not show it
         source["sessions_per_user"] = True
-    collapse_repeats = settings["clean"]["collapse_repeats"]
-    return {"collapse_repeats": collapse_repeats, "where": source["where"], "source": source}
+    window = settings["split"].get("window")
+    return {
+        "source": source,
+        "clean": settings["clean"],
+        "robot_limits": manifest.get("robot_limits"),
+        "has_dropped": "dropped" in artifacts.tables,
+        "window": window,
+        "window_start": manifest["cuts"]["window"] // 1000 if window else None,  # microseconds
+    }

@@ -19,16 +19,24 @@ class Ragged(NamedTuple):
         offsets = column.offsets.to_numpy().astype(np.int64)
         return cls(offsets - offsets[0], column.flatten().to_numpy())
 
+    @classmethod
+    def of_slices(cls, values: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> Self:
+        """Row i is `values[starts[i]:ends[i]]`."""
+        offsets = offsets_of(lengths := ends - starts)
+        positions = np.repeat(starts - offsets[:-1], lengths)
+        positions += np.arange(len(positions))
+        return cls(offsets, values[positions])
+
     def to_arrow(self) -> pa.ListArray:
         return pa.ListArray.from_arrays(self.offsets.astype(np.int32), self.values)
 
     def take(self, rows: np.ndarray) -> Self:
-        starts = self.offsets[rows]
-        lengths = self.offsets[rows + 1] - starts
-        offsets = offsets_of(lengths)
-        positions = np.repeat(starts - offsets[:-1], lengths)
-        positions += np.arange(len(positions))
-        return type(self)(offsets, self.values[positions])
+        return self.of_slices(self.values, self.offsets[rows], self.offsets[rows + 1])
+
+    def frozen(self) -> Self:
+        """With read-only values, as Arrow's are, so that the same compiled kernels serve."""
+        self.values.flags.writeable = False
+        return self
 
     @property
     def lengths(self) -> np.ndarray:

@@ -1,5 +1,7 @@
 """The optimizers of a network, and the schedule of their learning rates."""
 
+from collections.abc import Iterable, Sequence
+
 import torch
 from torch import Tensor
 from torch.optim import Adam, Optimizer
@@ -18,10 +20,14 @@ class RowAdagrad(Optimizer):
         self.table, self.l2, self.unit_rows = table, l2, unit_rows
         self.state[table]["sum"] = table.new_zeros(len(table))
 
+    @property
+    def sums(self) -> Tensor:
+        return self.state[self.table]["sum"]
+
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         assert self.table.grad is not None
-        sparse, sums = self.table.grad.to_sparse(1).coalesce(), self.state[self.table]["sum"]
+        sparse, sums = self.table.grad.to_sparse(1).coalesce(), self.sums
         ids, gradient = sparse.indices()[0], sparse.values()
         rows = self.table.index_select(0, ids)
         if self.unit_rows:  # normalising divides a row's gradient by its length, which grows
@@ -40,6 +46,15 @@ def build_optimizers(network: Network, train: Train) -> list[Optimizer]:
     if is_full:
         return [adam]
     return [adam, RowAdagrad(table, train.item_learning_rate, train.l2, network.encoder.unit_items)]
+
+
+def take_step(loss: Tensor, optimizers: Sequence[Optimizer], factors: Iterable[float]) -> None:
+    """Step each optimizer, at its learning rate times its factor."""
+    loss.backward()
+    for optimizer, factor in zip(optimizers, factors, strict=False):
+        optimizer.param_groups[0]["lr"] = optimizer.defaults["lr"] * factor
+        optimizer.step()
+        optimizer.zero_grad()
 
 
 def rate_factors(train: Train, epoch: int, n_steps: int) -> list[float]:

@@ -1,120 +1,154 @@
-"""Fits the re-scorer on validation samples, with the network frozen.
+"""Fits the re-scorer, with the network frozen.
 
 Training samples would not do: the network has memorised their targets, so a re-scorer fitted on
 them would trust it too much.
 """
 
-import math
-from collections.abc import Iterable, Sequence
-from functools import partial
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from tempfile import TemporaryFile
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from gsla4rec.common.progress import log, track
-from gsla4rec.model.batch import Queries, round_up
-from gsla4rec.model.device import parallel_map, to_device
-from gsla4rec.model.rescorer import MEMBERS, Rescorer
-from gsla4rec.ranking.ranker import Ranker
-from gsla4rec.tables.artifacts import Part
-from gsla4rec.tables.ragged import Ragged
-from gsla4rec.tables.signals import POPULARITY
+from gsla4rec.model.device import to_device
+from gsla4rec.model.rescorer import Rescorer
+from gsla4rec.training.checkpoints import Tensors, with_prefix
+from gsla4rec.training.rescorer_samples import BATCH_SIZE, IGNORED, RescorerBatch
 
-FEWEST_SAMPLES, MOST_SAMPLES = 1000, 80_000
-MOST_NEW_CLICKS = 0.25  # as a share of a usable prefix
-BATCH_SIZE = 128
-IGNORED = -100  # the target of a padding sample, which `nll_loss` skips
-EPOCHS, FEWEST_STEPS, WARM_UP_STEPS = 5, 150, 30
+FEWEST_SAMPLES = 1000
+CROSS_FITTED_EPOCHS, FEWEST_STEPS, WARM_UP_STEPS = 6, 210, 30
 LEARNING_RATE = WEIGHT_DECAY = 1e-2
+UPDATE_EPOCHS, UPDATE_LEARNING_RATE, UPDATE_WARM_UP_STEPS = 1, 1e-3, 5
 
 
-class _Batch(NamedTuple):
-    names: list[str]
-    features: np.ndarray  # [B, L, F]
-    is_padding: np.ndarray  # [B, L]
-    targets: np.ndarray  # [B] among the L
+class Fitted(NamedTuple):
+    rescorer: Rescorer | None
+    samples: int = 0
+    cross_fitted: Tensors | None = None  # its weights while each member had missed one fold
+
+
+@dataclass
+class Spilled:
+    """Batches whose features wait in a file, since they come to a gigabyte or two."""
+
+    file: IO[bytes]
+    batches: list[tuple[RescorerBatch, int]] = field(default_factory=list)
+    some: list[np.ndarray] = field(default_factory=list)  # of the candidates' features
+    n_samples: int = 0
+
+    def append(self, batch: RescorerBatch) -> None:
+        self.batches.append((batch._replace(features=np.empty(0)), self.file.tell()))
+        np.save(self.file, batch.features)
+        self.some.append(batch.features[~batch.is_padding][::32].copy())
+        self.n_samples += int(np.count_nonzero(batch.targets != IGNORED))
+
+    def __len__(self) -> int:
+        return len(self.batches)
+
+    def __getitem__(self, index: int) -> RescorerBatch:
+        batch, offset = self.batches[index]
+        self.file.seek(offset)
+        return batch._replace(features=np.load(self.file))
+
+    def order(self, epochs: int) -> list[int]:
+        return torch.cat([torch.randperm(len(self)) for _ in range(epochs)]).tolist()
 
 
 def fit_rescorer(
-    ranker: Ranker, groups: Iterable[tuple[pa.Table, pa.Table]], autocast: torch.autocast
-) -> tuple[Rescorer | None, int]:
-    """The re-scorer and the number of samples that it was fitted on, or None if there are few."""
-    with TemporaryFile() as file:  # the features come to a gigabyte or two
-        batches, offsets, some = [], [], []
-        for batch in chain.from_iterable(parallel_map(partial(_batches, ranker), groups)):
-            offsets.append(file.tell())
-            np.save(file, batch.features)
-            some.append(batch.features[~batch.is_padding][::32].copy())
-            batches.append(batch._replace(features=np.empty(0)))
-        if (
-            n_samples := sum(np.count_nonzero(batch.targets != IGNORED) for batch in batches)
-        ) < FEWEST_SAMPLES:
+    batches: Iterable[RescorerBatch], device: torch.device, autocast: torch.autocast
+) -> Fitted:
+    """A new re-scorer, or None if there are few samples.
+
+    Until the last epoch each member skips the batches of one fold, which it can then be judged on.
+    """
+    with _spilled(batches) as spilled:
+        if spilled.n_samples < FEWEST_SAMPLES:
             log.warning(
-                f"Too little validation data for a re-scorer ({n_samples} usable samples, "
+                f"Too little validation data for a re-scorer ({spilled.n_samples} usable samples, "
                 f"{FEWEST_SAMPLES} needed). The model is the network alone. split.valid and "
                 "scored.valid set how much there is."
             )
-            return None, 0
-        log.info("Fitting the re-scorer on %s validation samples.", f"{n_samples:,}")
-
-        rescorer, device = Rescorer(batches[0].names), ranker.vectors.device
-        std, rescorer.mean = torch.std_mean(torch.from_numpy(np.concatenate(some)).float(), 0)
-        rescorer.std = torch.where(std > 1e-4, std, torch.inf)  # a constant feature becomes 0
-        weights = rescorer.to(device).parameters()
-        optimizer = torch.optim.AdamW(weights, weight_decay=WEIGHT_DECAY, fused=True)
-        epochs = max(EPOCHS, FEWEST_STEPS // len(batches))
-        order = torch.cat([torch.randperm(len(batches)) for _ in range(epochs)]).tolist()
+            return Fitted(None)
+        log.info("Fitting the re-scorer on %s validation samples.", f"{spilled.n_samples:,}")
+        rescorer = Rescorer(spilled[0].names)
+        std, rescorer.mean = torch.std_mean(_some_features(spilled), 0)
+        rescorer.std = std
+        rescorer.ignore(std < 1e-4)
+        first = spilled.order(max(CROSS_FITTED_EPOCHS, FEWEST_STEPS // len(spilled)))
+        order, cross_fitted = first + spilled.order(1), None
+        steps = _Steps(rescorer.to(device), autocast, LEARNING_RATE, WARM_UP_STEPS, len(order))
         for step, index in enumerate(track(order, "re-scorer", len(order))):
-            file.seek(offsets[index])
-            arrays = np.load(file), batches[index].is_padding, batches[index].targets
-            x, is_padding, targets = (to_device(torch.from_numpy(a), device) for a in arrays)
-            with autocast:
-                log_probs = rescorer(x, is_padding)
-            loss = F.nll_loss(log_probs.flatten(0, 1), targets.repeat(MEMBERS), reduction="sum")
-            (loss / BATCH_SIZE).backward()
-            factor = min((step + 1) / WARM_UP_STEPS, 1) * (1 - step / len(order))
-            optimizer.param_groups[0]["lr"] = LEARNING_RATE * factor
-            optimizer.step()
-            optimizer.zero_grad()
-    return rescorer.eval(), int(n_samples)
+            if step == len(first):
+                cross_fitted = with_prefix("valid.rescorer", rescorer.state_dict(), copy=True)
+            steps.take(batch := spilled[index], batch.fold if step < len(first) else None)
+    return Fitted(rescorer.eval(), spilled.n_samples, cross_fitted)
 
 
-def item_contexts(vectors: Tensor, popularity: np.ndarray, sessions: Sequence[Part]) -> Tensor:
-    """For each item, the mean vector of the sessions that hold it, shrunk if they are few.
+def continue_rescorer(
+    rescorer: Rescorer, batches: Iterable[RescorerBatch], autocast: torch.autocast
+) -> Fitted:
+    """Go on from its weights. It gains any feature that it lacks."""
+    with _spilled(batches) as spilled:
+        if not spilled.n_samples:
+            return Fitted(rescorer)
+        names, device = spilled[0].names, rescorer.mean.device
+        added = [name for name in names if name not in rescorer.features]
+        std, mean = torch.std_mean(_some_features(spilled).to(device), 0, correction=0)
+        columns = list(map(names.index, added))
+        rescorer.add_features(added, mean[columns], std[columns].clamp(min=0.3))
+        rescorer.ignore(rescorer.std.isinf())  # as format 3 marks a constant feature
+        order = spilled.order(UPDATE_EPOCHS)
+        steps = _Steps(rescorer, autocast, UPDATE_LEARNING_RATE, UPDATE_WARM_UP_STEPS, len(order))
+        for index in track(order, "re-scorer", len(order)):
+            steps.take(spilled[index])
+    return Fitted(rescorer.eval(), spilled.n_samples)
 
-    It says something of a rare or new item, whose own vector training has hardly moved.
-    """
-    totals, table = torch.zeros(vectors.shape), vectors.detach().cpu()
-    for part in sessions:
-        for block in part.parquet().iter_batches(4096, columns=["items"]):
-            clicks = Ragged.from_arrow(block["items"])
-            items, starts = torch.tensor(clicks.values).long(), torch.tensor(clicks.offsets[:-1])
-            means = F.embedding_bag(items, table, starts, mode="mean")
-            totals.index_add_(0, items, means.index_select(0, torch.from_numpy(clicks.rows)))
-    return totals.div_(torch.from_numpy(popularity[POPULARITY.index("clicks"), :, None] + 1))
+
+class _Steps:
+    """AdamW, with a learning rate that warms up and then falls to 0 over `total` steps."""
+
+    def __init__(
+        self, rescorer: Rescorer, autocast: torch.autocast, rate: float, warm_up: int, total: int
+    ) -> None:
+        self.rescorer, self.autocast = rescorer, autocast
+        self.rates = (rate * min((at + 1) / warm_up, 1) * (1 - at / total) for at in range(total))
+        weights = rescorer.parameters()
+        self.optimizer = torch.optim.AdamW(weights, weight_decay=WEIGHT_DECAY, fused=True)
+
+    def take(self, batch: RescorerBatch, without: int | None = None) -> None:
+        features, device = _in_order(batch, self.rescorer.features), self.rescorer.mean.device
+        arrays = features, batch.is_padding, batch.targets
+        x, is_padding, targets = (to_device(torch.from_numpy(array), device) for array in arrays)
+        with self.autocast:
+            log_probs = self.rescorer(x, is_padding, without)
+        loss = F.nll_loss(log_probs.flatten(0, 1), targets.repeat(len(log_probs)), reduction="sum")
+        (loss / BATCH_SIZE).backward()
+        self.optimizer.param_groups[0]["lr"] = next(self.rates)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
 
 
-def _batches(ranker: Ranker, group: tuple[pa.Table, pa.Table]) -> list[_Batch]:
-    """Those of a group's samples whose target is on the shortlist."""
-    shortlist, features = ranker.shortlist(Queries.from_arrow(*group, ranker.network.encoder.hops))
-    table = torch.stack([torch.from_numpy(x).half() for x in features.values()]).T.contiguous()
-    # A test or live session has lost its clicks on unknown items, so learn from samples like it.
-    is_new, prefixes = ranker.popularity[POPULARITY.index("clicks")] == 0, shortlist.prefixes
-    targets, is_new_click = group[0]["target"].to_numpy(), is_new[prefixes.clicked]
-    is_usable = prefixes.total(is_new_click) <= MOST_NEW_CLICKS * prefixes.lengths
-    is_usable &= ~is_new_click[prefixes.last_clicks] & ~is_new[targets]
-    hits = np.flatnonzero(shortlist.items == shortlist.repeat(targets * is_usable))
-    hits = hits[shortlist.sizes[shortlist.samples[hits]].argsort(kind="stable")]  # less padding
-    batches = []
-    for own in np.array_split(hits, math.ceil(len(hits) / BATCH_SIZE)) if len(hits) else []:
-        padded = np.resize(own, round_up(len(own)))
-        grid, is_padding = shortlist.grid(shortlist.samples[padded])
-        labels = np.where(np.arange(len(padded)) < len(own), padded - grid[:, 0], IGNORED)
-        batches.append(_Batch(list(features), table.numpy()[grid], is_padding, labels))
-    return batches
+@contextmanager
+def _spilled(batches: Iterable[RescorerBatch]) -> Iterator[Spilled]:
+    with TemporaryFile() as file:
+        spilled = Spilled(file)
+        for batch in batches:
+            spilled.append(batch)
+        yield spilled
+
+
+def _some_features(spilled: Spilled) -> Tensor:
+    return torch.from_numpy(np.concatenate(spilled.some)).float()
+
+
+def _in_order(batch: RescorerBatch, names: Sequence[str]) -> np.ndarray:
+    """A stored re-scorer may list the features in another order than today's."""
+    if batch.names == names:
+        return batch.features
+    return batch.features.take(list(map(batch.names.index, names)), -1)

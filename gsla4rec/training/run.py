@@ -19,11 +19,14 @@ from gsla4rec.storage.stored import StoredFile
 from gsla4rec.storage.urls import Location, locate, locate_from
 from gsla4rec.tables.artifacts import MANIFEST, RUN_RECORD, Artifacts, loaded, read_record
 from gsla4rec.tables.identity import describe_data
-from gsla4rec.tables.migrations import tensor_name
+from gsla4rec.tables.migrations import clicks_record, tensor_name
 from gsla4rec.training.checkpoints import without_prefix
+from gsla4rec.training.stored_counts import counts_from_tensors
 
 FORMAT = "gsla4rec-run"
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
+LIVE = ".live"  # an empty file in a folder that a run was promoted to
+PREVIOUS = "previous"  # the folder, in a live run's, of the run that it replaced
 
 
 class RunFile(StoredFile):
@@ -51,8 +54,13 @@ class Run:
     def settings(self) -> Settings:
         return Settings().override(self.record["settings"])
 
+    @cached_property
+    def clicks(self) -> dict[str, Any]:
+        """How its log was read and cleaned."""
+        return clicks_record(self.record["clicks"])
+
     def stored(self, role: str) -> list[RunFile]:
-        """The files of the `weights`, `valid_weights`, `items`, `history` or `index`."""
+        """Of the role weights, valid_weights, items, history, dropped or index."""
         files, tags = self.record["files"].get(role, {}), self.record.get("etags", {})
         return [RunFile(self.root / name, digest, tags.get(name)) for name, digest in files.items()]
 
@@ -74,12 +82,25 @@ class Run:
             network = Network(settings.model, own["network.items.weight"], settings.neighbors.hops)
             rescorer = Rescorer(features).eval() if features else None
         network.load_state_dict(without_prefix("network", own), assign=True)
+        cross_fitted = without_prefix("rescorer", own)
         if rescorer:
-            rescorer.load_state_dict(without_prefix("rescorer", weights), assign=True)
-        return Ranker(network, own["popularity"].numpy(force=True), own.get("contexts"), rescorer)
+            rescorer.load_state_dict(
+                cross_fitted or without_prefix("rescorer", weights), assign=True
+            )
+        stored = without_prefix("counts", own)
+        counts = counts_from_tensors(stored) if stored else None
+        popularity = own["popularity"].numpy(force=True)
+        ranker = Ranker(network, popularity, own.get("contexts"), rescorer, counts)
+        ranker.is_cross_fitted = bool(cross_fitted)
+        return ranker
 
     def artifacts(self, data: Artifacts | str | os.PathLike[str] | None = None) -> Artifacts:
         """The prepared folder, provided that it still holds what this run was trained on."""
+        if self.record.get("updates"):
+            raise InputError(
+                f"{self.root} has been updated since it was trained, so the prepared folder's "
+                "held-out clicks are no longer new to it. Score a later log with --on."
+            )
         folders = (locate_from(self.root, path).resolve() for path in self.record["artifacts"])
         if not (data := data or next((f for f in folders if (f / MANIFEST).exists()), None)):
             raise InputError(

@@ -18,17 +18,20 @@ from gsla4rec.ranking.ranker import Ranker
 from gsla4rec.settings import TRAINING_SECTIONS, Overrides, Settings, flatten, is_training_key
 from gsla4rec.settings.presets import preset_values
 from gsla4rec.storage.requests import map_requests
+from gsla4rec.storage.urls import locate, relative_path
 from gsla4rec.tables.artifacts import Artifacts, Part, loaded
-from gsla4rec.tables.held_out import read_scored
 from gsla4rec.tables.identity import SAMPLE_SECTIONS, describe_data, describe_reading
 from gsla4rec.training.checkpoints import Progress, Tensors, load_checkpoint, with_prefix
+from gsla4rec.training.contexts import item_contexts, session_blocks
 from gsla4rec.training.distributed import join_world
-from gsla4rec.training.rescorer_fit import MOST_SAMPLES, fit_rescorer, item_contexts
+from gsla4rec.training.rescorer_fit import Fitted, fit_rescorer
+from gsla4rec.training.rescorer_samples import validation_batches
 from gsla4rec.training.run import Run
 from gsla4rec.training.run_folder import RunFolder
+from gsla4rec.training.stored_counts import count_history, counts_to_tensors
 from gsla4rec.training.trainer import Trainer
 
-TRAINER_VERSION = 3  # raised when the same data and settings would give another model
+TRAINER_VERSION = 4  # raised when the same data and settings would give another model
 
 
 def train(
@@ -60,11 +63,11 @@ def train(
                 f"Rank {world.rank} has other data or settings than rank 0, or another NumPy. "
                 "Give every host the same prepared folder, command and packages."
             )
-        clicks = describe_reading(data)
-        folder = None if world.rank else RunFolder(out, key, stack)
+        folder = None if world.rank else RunFolder(out, stack, key)
+        where_from = {"clicks": describe_reading(data), "artifacts": _paths(data, out)}
         if folder and (run := folder.finished()):
             log.info("%s already holds this run.", out)
-            return world.broadcast(folder.write_record(run.record | {"clicks": clicks}, data))
+            return world.broadcast(folder.write_record(run.record | where_from))
         if run := world.broadcast(None):
             return run
 
@@ -82,9 +85,10 @@ def train(
         trainer.fit(progress)
         if folder:
             weights, training = _finish(trainer, progress)
-            record = {"dataset": manifest["dataset"], "preset": preset, "clicks": clicks}
+            record = {"key": key, "dataset": manifest["dataset"], "preset": preset, **where_from}
             record |= {"settings": _sections(resolved), "data": describe_data(data)}
-            run = folder.publish(record | {"training": training}, weights, data)
+            files = folder.add_weights(weights) | folder.copy_history(data)
+            run = folder.publish(record | {"training": training}, files)
         return world.broadcast(run)  # type: ignore[return-value]
 
 
@@ -96,33 +100,34 @@ def _finish(trainer: Trainer, progress: Progress) -> tuple[Tensors, Any]:
     """
     data, network, popularity = trainer.data, trainer.network.eval(), trainer.popularity
     weights = {f"{split}.popularity": torch.from_numpy(popularity[split]) for split in popularity}
-    settings, ranks, rescorer, fitted_on = trainer.settings, trainer.world.size, None, 0
+    settings, ranks, fitted = trainer.settings, trainer.world.size, Fitted(None)
 
     def contexts(split: str) -> torch.Tensor:
-        return item_contexts(network.item_vectors(), popularity[split], data.history(split))
+        return item_contexts(network.item_vectors(), session_blocks(data.history(split)))
 
     if settings.model.rescorer:
         torch.manual_seed(settings.train.seed)
-        weights["valid.contexts"] = contexts("valid")
-        rescorer, fitted_on = fit_rescorer(
-            Ranker(network, popularity["valid"], weights["valid.contexts"]),
-            read_scored(data, "valid", MOST_SAMPLES),
-            trainer.autocast,
-        )
+        weights["valid.contexts"], counts = contexts("valid"), None
+        if data.manifest["splits"]["valid"]["begins"]:  # so validation is later in time
+            counts = count_history(data, "valid")
+            weights |= with_prefix("valid.counts", counts_to_tensors(counts))
+        ranker = Ranker(network, popularity["valid"], weights["valid.contexts"], counts=counts)
+        fitted = fit_rescorer(validation_batches(ranker, data), trainer.device, trainer.autocast)
     if settings.train.refit and data.parts("shards", "valid"):
         weights |= with_prefix("valid.network", network.state_dict(), copy=True)
         trainer.refit()
         network.eval()
-    if rescorer:
-        weights |= with_prefix("rescorer", rescorer.state_dict())
+    if rescorer := fitted.rescorer:
+        weights |= with_prefix("rescorer", rescorer.state_dict()) | (fitted.cross_fitted or {})
         weights["test.contexts"] = contexts("test")
+    weights |= with_prefix("test.counts", counts_to_tensors(count_history(data, "test")))
     return weights | with_prefix("test.network", network.state_dict()), {
         "device": trainer.device.type,
         "ranks": ranks,
         "precision": trainer.precision,
         "epochs": progress.epochs,
         "best_epoch": progress.best_epoch,
-        "rescorer_samples": fitted_on,
+        "rescorer_samples": fitted.samples,
         "rescorer_features": rescorer.features if rescorer else [],
     }
 
@@ -142,6 +147,12 @@ def _resolve(data: Artifacts, preset: str | None, given: dict[str, Any]) -> Sett
     return Settings().override(of_preset, manifest["training_overrides"], given, prepared)
 
 
+def _paths(data: Artifacts, run: str | os.PathLike[str]) -> list[str]:
+    """Where a run finds `data`. The relative path holds when both are moved together."""
+    relative = relative_path(data.root, locate(run).absolute())
+    return [*filter(None, [relative, str(data.root.resolve())])]
+
+
 def _sections(settings: Settings) -> dict[str, Any]:
     return {name: asdict(getattr(settings, name)) for name in SAMPLE_SECTIONS + TRAINING_SECTIONS}
 
@@ -151,4 +162,5 @@ def _inputs(data: Artifacts) -> list[Part]:
     valid = data.parts("shards", "valid")
     evidence = data.parts("evidence", "valid") if valid else []
     tables = data.parts("items") + data.parts("popularity") + data.history()
+    tables += data.optional("dropped")
     return tables + data.parts("shards", "train") + valid + evidence

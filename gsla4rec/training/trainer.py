@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import repeat
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,13 @@ from gsla4rec.common.errors import InputError
 from gsla4rec.common.progress import log, track
 from gsla4rec.common.threads import prefetch
 from gsla4rec.model.batch import Batch
-from gsla4rec.model.device import choose_precision, keep_freed_memory, parallel_map, to_device
+from gsla4rec.model.device import (
+    autocast_in,
+    choose_precision,
+    keep_freed_memory,
+    parallel_map,
+    to_device,
+)
 from gsla4rec.model.network import Network
 from gsla4rec.ranking.order import gains, means
 from gsla4rec.ranking.ranker import Ranker
@@ -33,7 +40,7 @@ from gsla4rec.training.losses import (
     full_step,
     sampled_step,
 )
-from gsla4rec.training.optimizers import build_optimizers, rate_factors
+from gsla4rec.training.optimizers import build_optimizers, rate_factors, take_step
 from gsla4rec.training.run_folder import RunFolder
 
 VALIDATION_SAMPLES = 20_000  # after each epoch
@@ -59,7 +66,7 @@ class Trainer:
         self.settings, self.world, self.folder = settings, world, folder
         self.popularity = {split: read_popularity(data, split) for split in ("valid", "test")}
         self.precision = choose_precision(self.train.precision, device)
-        self.autocast = torch.autocast(device.type, torch.bfloat16, self.precision == "bfloat16")
+        self.autocast = autocast_in(self.train.precision, device)
         torch.manual_seed(self.train.seed)
         self.n_items, self.hops = data.parts("items")[0].rows, settings.neighbors.hops
         self.network = Network(settings.model, self.n_items, self.hops).to(device)
@@ -129,11 +136,7 @@ class Trainer:
             torch.manual_seed(dropout_seed)
             with self.autocast:
                 loss = model(step)
-            loss.backward()
-            for optimizer in self.optimizers:
-                optimizer.param_groups[0]["lr"] = optimizer.defaults["lr"] * factors[number - 1]
-                optimizer.step()
-                optimizer.zero_grad()
+            take_step(loss, self.optimizers, repeat(factors[number - 1]))
             losses.append(loss.detach())
             if number % LOG_STEPS == 0 or number == loader.n_steps:
                 mean, losses = self.world.sum(torch.stack(losses).mean()) / self.world.size, []

@@ -12,6 +12,7 @@ from gsla4rec.evaluation.evaluate import assess, cutoffs_with, data_of, load_sub
 from gsla4rec.evaluation.outcomes import MODEL
 from gsla4rec.evaluation.samples import fingerprint, require_samples
 from gsla4rec.ranking.order import gains
+from gsla4rec.serving.evaluate import assess_later
 from gsla4rec.tables.artifacts import Artifacts, Data, loaded
 from gsla4rec.tables.held_out import count_scored
 from gsla4rec.training.run import Run
@@ -20,15 +21,18 @@ from gsla4rec.training.run import Run
 def compare(
     *runs: Any,
     split: str = "test",
+    on: Any = None,
     k: int | Iterable[int] = (),
     data: Data | None = None,
     device: str = "auto",
     threads: int | None = None,
+    **reading: Any,
 ) -> dict[str, Any]:
     """The accuracy of each run or set of predictions, and its lead over the first.
 
     Predictions are scored on `data`, or else on the first run's prepared folder. `data` also
-    stands in for a run's folder that has moved.
+    stands in for a run's folder that has moved. With `on`, a later log, runs are scored on those
+    of its clicks that none of them has learnt.
     """
     if len(runs) < 2:
         raise InputError("Give at least two runs or predictions files. For one, use evaluate.")
@@ -37,15 +41,16 @@ def compare(
         os.fspath(run) if isinstance(run, str | os.PathLike) else f"frame {number}"
         for number, run in enumerate(runs, 1)
     ]
-    own = (subject.artifacts() for subject in subjects if isinstance(subject, Run))
-    data = loaded(data) if data else next(own, None)
-    folders = [_folder(subject, data) for subject in subjects]
-    _require_same_samples(dict(zip(names, folders, strict=True)), split)
-
-    assessed = [
-        assess(subject, folder, split, cutoffs, device, threads)
-        for subject, folder in zip(subjects, folders, strict=True)
-    ]
+    assessed = assess_later(subjects, on, split, data, cutoffs, device, threads, reading)
+    if not assessed:
+        own = (subject.artifacts() for subject in subjects if isinstance(subject, Run))
+        data = loaded(data) if data else next(own, None)
+        folders = [_folder(subject, data) for subject in subjects]
+        _require_same_samples(dict(zip(names, folders, strict=True)), split)
+        assessed = [
+            assess(subject, folder, split, cutoffs, device, threads)
+            for subject, folder in zip(subjects, folders, strict=True)
+        ]
     first_report, first = assessed[0]
     bootstrap, reference = Bootstrap(first.session_ids), gains(first.ranks[MODEL], cutoffs)
     rows = []

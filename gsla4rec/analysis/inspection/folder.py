@@ -9,7 +9,9 @@ from gsla4rec.common.progress import log, track
 from gsla4rec.common.threads import map_in_order
 from gsla4rec.settings.catalog import table_specs
 from gsla4rec.storage.requests import AT_ONCE
-from gsla4rec.tables.artifacts import Data, Part, loaded
+from gsla4rec.storage.urls import locate
+from gsla4rec.tables.artifacts import MANIFEST, Artifacts, Data, Part, loaded
+lazy from gsla4rec.analysis.inspection.old_runs import prune_runs
 lazy from gsla4rec.analysis.inspection.table import describe_table
 lazy from gsla4rec.analysis.inspection.trace import trace_session
 lazy from gsla4rec.pipeline.runner.folder import prune as prune_tables
@@ -44,9 +46,17 @@ def verify(data: Data) -> dict[str, Any]:
     return {"files": len(parts), "damaged": damaged}
 
 
-def prune(data: Data) -> dict[str, int]:
-    """Delete a prepared folder's superseded files, and return their number and size."""
-    pruned = prune_tables(loaded(data).root)
+def prune(data: Data, *, keep: int | None = None) -> dict[str, int]:
+    """Delete superseded files, and return their number and size.
+
+    `data` is a prepared folder, a run, or a folder of runs of which the latest `keep` stay.
+    """
+    root = data.root if isinstance(data, Artifacts) else locate(data).absolute()
+    if not (root / MANIFEST).is_file():
+        return prune_runs(root, keep)
+    if keep is not None:
+        raise InputError(f"{root} is a prepared folder. --keep goes with a folder of runs.")
+    pruned = prune_tables(root)
     if pruned.in_use:
         log.info("Some superseded files stay, because a running job reads them.")
     return asdict(pruned)

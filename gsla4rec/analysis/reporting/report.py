@@ -12,7 +12,7 @@ from gsla4rec.common.errors import InputError
 from gsla4rec.settings.resources import Resources
 from gsla4rec.storage.urls import Location, locate
 from gsla4rec.tables.artifacts import MANIFEST, RUN_RECORD, Artifacts, Data
-lazy from gsla4rec.evaluation.evaluate import evaluate
+lazy from gsla4rec.serving.evaluate import evaluate
 lazy from gsla4rec.training.run import Run
 
 

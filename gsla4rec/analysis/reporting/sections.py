@@ -31,6 +31,8 @@ def model_section(training: Row, evaluation: Row | None) -> Section:
         "samples. The 95% intervals are from resampling sessions."
     )
     cards = [_against_baselines(evaluation, measure) for measure in HEADLINE_MEASURES]
+    if len(evaluation["by_age"]) > 1:
+        cards += [_by_age(evaluation["by_age"], measure) for measure in HEADLINE_MEASURES]
     return Section("Model", cards + curves, " ".join([scope, *evaluation["notes"]]))
 
 
@@ -42,13 +44,26 @@ def _against_baselines(evaluation: Row, measure: str) -> Card:
     rows.sort(key=lambda row: -row["percent"])
     colors = [BLUE if row["name"] in ("model", "network alone") else GREY for row in rows]
     chart = charts.plot_dots(rows, "percent", "name", color="name", color_discrete_sequence=colors)
-    chart.update_layout(height=230, margin_r=52).update_xaxes(rangemode="tozero")
+    chart.update_layout(height=290, margin_r=52).update_xaxes(rangemode="tozero")
     for at, row in enumerate(rows):
         beside = {"x": 1, "xref": "paper", "xanchor": "left", "xshift": 6, "y": at}
         chart.add_annotation(text=f"{row['percent']:.2f}", showarrow=False, **beside)
     test = evaluation["against_best_baseline"][measure]
     caption = f"The model against the best baseline, {test['baseline']}: {difference(test)}."
     return Card(_TITLES[measure], chart, caption)
+
+
+def _by_age(bands: Row, measure: str) -> Card:
+    rows = [
+        {"age": age, "name": name, measure: one["metrics"][measure], "samples": band["samples"]}
+        for age, band in bands.items()
+        for name, one in {"model": band, **band["baselines"]}.items()
+        if name in ("model", "recent popularity", "time-decayed rules")
+    ]
+    options = {"color": "name", "markers": True, "hover_data": ["samples"]}
+    chart = charts.plot(px.line, rows, "age", measure, 230, **options)
+    caption = "By the time since the latest click that it learnt. The baselines are as old."
+    return Card(f"{measure} as the model ages", chart.update_yaxes(rangemode="tozero"), caption)
 
 
 def _learning_curves(training: Row) -> Iterator[Card]:

@@ -15,7 +15,7 @@ from gsla4rec.pipeline.ingest.time_checks import are_coarse, check_direction, fa
 from gsla4rec.pipeline.ingest.time_formats import MONTH_FIRST, check_time_format, settle_day_order
 from gsla4rec.pipeline.runner.markers import Output
 from gsla4rec.pipeline.runner.store import Stage, Store, parts_of
-from gsla4rec.settings.source import PATH_KEYS, Source
+from gsla4rec.settings.source import DEFAULT_GAP, PATH_KEYS, Source
 from gsla4rec.tables.artifacts import Part
 
 _TASKS = "gsla4rec.pipeline.ingest.convert"
@@ -30,7 +30,6 @@ NAME_SESSIONS = Stage("events", "gsla4rec.pipeline.ingest.gaps:name_sessions", v
 NO_REJECTS = Stage("rejects", "gsla4rec.pipeline.ingest.schemas:write_no_rejects", version=1)
 
 ROLES = ("session", "user", "item", "time", "order")
-DEFAULT_GAP = "30m"
 LARGE_BYTES = 64 << 20  # a larger file is divided among tasks, where its format allows
 SAMPLED_FILES = 4  # the first so many show whether session ids are per user
 
@@ -46,25 +45,30 @@ class Events:
     inputs: list[dict[str, Any]]
     columns: dict[str, str | None]  # role: the column or expression that fills it
     kept: tuple[str, ...]  # the further per-click columns of `parts`, after `row`; all text
+    gap: str | None  # the pause at which sessions were cut, if they were
     counts: dict[str, Any]
     has_coarse_times: bool  # or none, so that a row sent twice looks like a real repeat
 
 
-def read_events(store: Store, source: Source, frames: Sequence[Any] = ()) -> Events:
-    """Read `frames`, or else the files that `source` names."""
+def read_events(
+    store: Store, source: Source, frames: Sequence[Any] = (), may_overlap: bool = False
+) -> Events:
+    """Read `frames`, or else the files that `source` names. Unless they `may_overlap`, a copy of
+    a file is refused."""
     check_time_format(source.time_format)
     checks.check_kept_names(source.keep)
     with open_inputs(store, source, frames) as inputs:
-        return _read(store, source, inputs)
+        return _read(store, source, inputs, may_overlap)
 
 
-def _read(store: Store, source: Source, inputs: list[Input]) -> Events:
+def _read(store: Store, source: Source, inputs: list[Input], may_overlap: bool) -> Events:
     earlier_tasks = len(store.used)
     converted = _convert(store, source, inputs)
     notes = {file: output.notes for file, output in converted.items()}
     checks.check_same_id_spelling(notes)
     checks.check_rejects(notes, source.max_rejected)
-    checks.check_no_copies(converted)
+    if not may_overlap:
+        checks.check_no_copies(converted)
 
     total = add_notes(notes.values())
     checks.check_same_division(total["divided"])
@@ -79,8 +83,8 @@ def _read(store: Store, source: Source, inputs: list[Input]) -> Events:
         by_split = {split: parts[::-1] for split, parts in by_split.items()}
     if source.gap and "time" not in chosen:
         raise InputError("--gap cuts sessions at pauses, but the log has no time. Try --time.")
-    if source.gap or ("user" in chosen and "session" not in chosen):
-        gap = source.gap or DEFAULT_GAP
+    is_by_user = "user" in chosen and "session" not in chosen
+    if gap := source.gap or (DEFAULT_GAP if is_by_user else None):
         by_split = {s: _cut_sessions(store, parts, gap, s) for s, parts in by_split.items()}
     kept_columns = tuple(total["kept_columns"])
     columns = ("session", "item", "time", *({"order"} & chosen.keys()), *kept_columns)
@@ -109,6 +113,7 @@ def _read(store: Store, source: Source, inputs: list[Input]) -> Events:
         ],
         columns={role: chosen.get(role) for role in ROLES},
         kept=kept_columns,
+        gap=gap,
         counts={
             "read": total["read"],
             "kept": total["kept"],

@@ -1,0 +1,1 @@
+"""`update`: takes new clicks into a run."""
