@@ -1,1 +1,1 @@
-pytest_plugins = ["tests.trained"]
+pytest_plugins = ["tests.trained", "tests.news"]

@@ -89,7 +89,7 @@ def make_report(
     outcomes: Outcomes, cutoffs: Sequence[int], split: str, notes: list[str]
 ) -> dict[str, Any]:
     report = {"split": split} | summarize(outcomes, cutoffs)
-    return report | {"notes": [*_defeats(report), *notes, *_session_notes(outcomes.session_ids)]}
+    return report | {"notes": [*notes, *_defeats(report), *_session_notes(outcomes.session_ids)]}
 
 
 def _defeats(report: dict[str, Any]) -> Iterator[str]:

@@ -14,16 +14,15 @@ from gsla4rec.common.progress import log, track
 from gsla4rec.model.device import parallel_map, torch_threads
 from gsla4rec.pipeline.clean import ordered_sessions
 from gsla4rec.pipeline.ingest.sources import resolve_sources
-from gsla4rec.pipeline.runner.store import open_store
+from gsla4rec.pipeline.runner.store import temporary_store
 from gsla4rec.ranking.order import Ranking
 from gsla4rec.serving.live import LiveModel, Request, Sessions
 from gsla4rec.serving.reading import read_as_run
 from gsla4rec.serving.vocabulary import Vocabulary
 from gsla4rec.settings import Overrides, flatten, source_overrides
-from gsla4rec.settings.resources import TASK_MEMORY, Resources
+from gsla4rec.settings.resources import TASK_MEMORY
 from gsla4rec.storage.files import atomic
 from gsla4rec.storage.outputs import RECOMMENDATIONS, claim_parquet
-from gsla4rec.storage.scratch import job_scratch
 from gsla4rec.tables.database import connect, query
 from gsla4rec.tables.ragged import Ragged, offsets_of
 from gsla4rec.tables.signals import GROUP_SAMPLES
@@ -69,8 +68,7 @@ def recommend_sessions(
         return tables, len(cold)
 
     with (
-        job_scratch(Resources.of(scratch=scratch).scratch) as folder,
-        open_store(folder, threads, memory_limit, scratch, executor) as store,
+        temporary_store(threads, memory_limit, scratch, executor) as store,
         torch_threads(threads),
         atomic(out) as temporary,
         pq.ParquetWriter(temporary, schema, compression="zstd") as writer,

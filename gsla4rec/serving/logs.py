@@ -19,13 +19,11 @@ from gsla4rec.pipeline.clean.robots import Limits
 from gsla4rec.pipeline.clean.rules import RULE, Context
 from gsla4rec.pipeline.ingest import Events
 from gsla4rec.pipeline.ingest.sources import resolve_sources
-from gsla4rec.pipeline.runner.store import open_store
+from gsla4rec.pipeline.runner.store import temporary_store
 from gsla4rec.serving.reading import read_as_run
 from gsla4rec.settings import Overrides, flatten, source_overrides
 from gsla4rec.settings.cleaning import Clean
-from gsla4rec.settings.resources import Resources
 from gsla4rec.settings.section import to_timedelta
-from gsla4rec.storage.scratch import job_scratch
 from gsla4rec.training.run import Run
 
 MOST_CLICKS = 50_000_000
@@ -120,10 +118,7 @@ def read_log(
     """The log as the run's own was read, less rows that came twice."""
     dataset = resolve_sources(sources, catalog)
     given = flatten(settings or {}) | source_overrides(source_keys)
-    with (
-        job_scratch(Resources.of(scratch=scratch).scratch) as folder,
-        open_store(folder, threads, memory_limit, scratch, executor) as store,
-    ):
+    with temporary_store(threads, memory_limit, scratch, executor) as store:
         events = read_as_run(store, run, dataset, given, may_overlap=True)
         return Log.of(events, run.clicks["clean"].get("drop_duplicates"))
 

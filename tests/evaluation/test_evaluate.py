@@ -47,28 +47,31 @@ def test_the_baselines_are_what_their_names_say(demo_data, demo_report, samples)
             for s, top in zip(samples, lists, strict=True)
             if s["target"] in top
         ]
-        metrics = demo_report["baselines"][name]["metrics"]
+        metrics = demo_report["known_items"]["baselines"][name]["metrics"]
         assert metrics["P@20"] == pytest.approx(100 * len(hits) / len(samples))
         assert metrics["MRR@20"] == pytest.approx(100 * sum(hits) / len(samples))
-        assert metrics["coverage@20"] == pytest.approx(100 * len(set().union(*lists)) / len(clicks))
+        coverage = demo_report["baselines"][name]["metrics"]["coverage@20"]
+        assert coverage == pytest.approx(100 * len(set().union(*lists)) / len(clicks))
 
 
-def test_the_breakdowns_part_the_samples(demo_report, samples):
-    lengths = np.array([sample["length"] for sample in samples])
+def test_the_breakdowns_part_the_samples(demo_data, demo_report, samples):
+    cold = demo_data.sql("SELECT length FROM cold_samples WHERE split = 'test'")["length"]
+    lengths = np.array([*(sample["length"] for sample in samples), *cold])
     repeats = sum(sample["target"] in sample["prefix"] for sample in samples)
     by_length, by_target = demo_report["by_length"].values(), demo_report["by_target"].values()
 
     assert [g["samples"] for g in by_length] == np.histogram(lengths, [1, 7, 13, 999])[0].tolist()
-    assert [g["samples"] for g in by_target] == [repeats, len(samples) - repeats]
+    assert [g["samples"] for g in by_target] == [repeats, len(lengths) - repeats]
     for groups in (by_length, by_target):
         hits = sum(g["samples"] * g["metrics"]["P@10"] for g in groups)
         assert hits / demo_report["samples"] == pytest.approx(demo_report["metrics"]["P@10"])
 
 
-def test_a_cut_off_past_the_catalogue_finds_every_target(demo_run, demo_report):
-    metrics = gsla4rec.evaluate(demo_run, k=[1, 1000])["metrics"]
+def test_a_cut_off_past_the_catalogue_finds_every_known_target(demo_run, demo_report):
+    report = gsla4rec.evaluate(demo_run, k=[1, 1000])
 
-    assert metrics["P@1000"] == metrics["coverage@1000"] == 100
+    metrics = report["metrics"]
+    assert report["known_items"]["metrics"]["P@1000"] == metrics["coverage@1000"] == 100
     assert metrics["P@1"] == metrics["MRR@1"]
     assert metrics["MRR@20"] == demo_report["metrics"]["MRR@20"]
 

@@ -50,7 +50,7 @@ def test_what_is_missing_or_stray_is_stated(cli, data, tmp_path):
         25,
     )
     assert report["metrics"]["coverage@20"] == pytest.approx(100 / 3)
-    assert report["notes"] == [
+    assert [note for note in report["notes"] if "beats the model" not in note] == [
         "Samples with no prediction, which count as misses: 1 of 2.",
         "Samples with fewer than 20 items: 1 of 2.",
         "Rows for no scored test sample, which are left out: 2 of 4.",

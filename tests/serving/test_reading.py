@@ -66,7 +66,7 @@ def test_a_filter_whose_column_is_absent_is_named(after):
 
 def test_a_run_that_stores_only_its_filter_applies_that(run, after, tmp_path):
     copy = shutil.copytree(run, tmp_path / "run")
-    clicks = {key: value for key, value in run.record["clicks"].items() if key != "source"}
+    clicks = {"where": run.clicks["source"]["where"], "collapse_repeats": False}
     (copy / "run.json").write_text(json.dumps(run.record | {"clicks": clicks}))
 
     found = after(log_of(ROWS, ("session", "item", "time", "kind")), run=copy)

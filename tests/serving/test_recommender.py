@@ -11,6 +11,7 @@ import gsla4rec
 from gsla4rec import InputError
 from gsla4rec.model.batch import Queries
 from gsla4rec.model.device import torch_threads
+from gsla4rec.ranking.counts import HALF_LIVES
 from gsla4rec.tables.held_out import read_scored
 from tests.serving.names import names_of
 from tests.trained import QUICK
@@ -62,7 +63,7 @@ def test_a_test_prefix_is_ranked_exactly_as_evaluate_ranked_it(
     hits = [
         names_of(recommender)[t] in top for t, top in zip(samples["target"], in_bulk, strict=True)
     ]
-    assert 100 * np.mean(hits) == pytest.approx(demo_report["metrics"]["P@20"])
+    assert 100 * np.mean(hits) == pytest.approx(demo_report["known_items"]["metrics"]["P@20"])
 
 
 def test_unknown_items_are_skipped_and_named(recommender, session, caplog):
@@ -73,10 +74,16 @@ def test_unknown_items_are_skipped_and_named(recommender, session, caplog):
     assert "'new', '007'" in caplog.text
 
 
-def test_a_session_with_no_known_item_gets_the_popular_items_and_says_so(
+def test_a_session_with_no_known_item_gets_the_items_popular_lately_and_says_so(
     recommender, demo_data, caplog
 ):
-    popular = demo_data.sql("SELECT item FROM items ORDER BY clicks DESC, item_id LIMIT 5")
+    half_life = HALF_LIVES[recommender.counts().facts.for_popularity]
+    popular = demo_data.sql(f"""
+        SELECT item FROM (
+            SELECT item, 0.5 ** (row_number() OVER (ORDER BY time DESC) / {half_life}) AS weight
+            FROM (SELECT unnest(items) AS item_id, unnest(times) AS time
+                  FROM sessions WHERE split != 'test') JOIN items USING (item_id))
+        GROUP BY item ORDER BY sum(weight) DESC LIMIT 5""")
 
     found = recommender.recommend(["new"], k=5)
 

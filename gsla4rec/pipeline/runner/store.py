@@ -158,6 +158,21 @@ def open_store(
             yield Store(folder, running, replace(resources, scratch=own), lock)
 
 
+@contextmanager
+def temporary_store(
+    threads: int | None = None,
+    memory_limit: str | None = None,
+    scratch: str | os.PathLike[str] | None = None,
+    executor: str = "threads",
+) -> Iterator[Store]:
+    """A store in the scratch folder, for a log that is read once."""
+    with (
+        job_scratch(Resources.of(scratch=scratch).scratch) as folder,
+        open_store(folder, threads, memory_limit, scratch, executor) as store,
+    ):
+        yield store
+
+
 def _key(stage: Stage, task: Task) -> str:
     material = [stage.version, queries(stage.sql), task]
     return key_of(json.dumps(material, default=_content, sort_keys=True))

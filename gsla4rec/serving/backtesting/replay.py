@@ -20,7 +20,7 @@ from gsla4rec.model.device import choose_device, torch_threads
 from gsla4rec.pipeline.clean.cuts import to_time
 from gsla4rec.pipeline.ingest import read_events
 from gsla4rec.pipeline.prepare import prepare, resolve_job
-from gsla4rec.pipeline.runner.store import open_store
+from gsla4rec.pipeline.runner.store import temporary_store
 from gsla4rec.serving.backtesting.scores import score_period
 from gsla4rec.serving.backtesting.timeline import Period, Timeline
 from gsla4rec.serving.logs import Log
@@ -83,7 +83,7 @@ def replay(
     )
     with Folder.at(root).lock(), torch_threads(options.get("threads")):
         _require_ours(root, [name for name, _ in intervals.values()])
-        timeline, material = _read(sources, root, options)
+        timeline, material = _read(sources, options)
         periods = timeline.periods(check_interval("--every", plan.every), *bounds)
         key = hashlib.sha256(
             json.dumps([TRAINER_VERSION, material, asdict(plan)]).encode()
@@ -131,15 +131,13 @@ def _require_ours(root: Location, runs: list[str]) -> None:
             require_free(root / name, False, "part of a backtest")
 
 
-def _read(
-    sources: Sequence[Any], root: Location, options: Mapping[str, Any]
-) -> tuple[Timeline, Any]:
+def _read(sources: Sequence[Any], options: Mapping[str, Any]) -> tuple[Timeline, Any]:
     """The log, and what identifies it and the settings."""
     job = {key: value for key, value in options.items() if key not in _RESOURCES}
     dataset, _, settings = resolve_job(sources, **job)
     if "split.test" in flatten(options.get("settings") or {}):
         raise InputError("A backtest scores every period after --start. Leave out split.test.")
-    with open_store(root / "data", **{k: options[k] for k in _RESOURCES if k in options}) as store:
+    with temporary_store(**{k: options[k] for k in _RESOURCES if k in options}) as store:
         events = read_events(store, settings.source, dataset.frames)
         clicks = Log.of(events, None if settings.clean.drop_duplicates else False)
     if clicks.clicks.is_empty() or not clicks.is_timed:

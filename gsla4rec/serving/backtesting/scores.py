@@ -27,7 +27,7 @@ def score_period(
     observe: bool,
 ) -> dict[str, Any]:
     """The figures of up to `sample` of the period's clicks, the same for every recommender."""
-    sessions = timeline.sessions_until(period)
+    sessions = timeline.sessions_during(period).filter(period.ends > TIME)
     clicks = clean_clicks(sessions, models[MODEL].run)[0]
     is_sample = ~pl.col("session").is_first_distinct() & (period.begins <= TIME)
     targets = clicks.select(is_sample.arg_true()).to_numpy()[:, 0].astype(np.int64)

@@ -58,11 +58,11 @@ class Timeline:
     def during(self, period: Period) -> Log:
         return replace(self.log, clicks=self.log.clicks[np.sort(self._rows(period))])
 
-    def sessions_until(self, period: Period) -> pl.DataFrame:
-        """The sessions with a click in `period`, as they stood at its end."""
+    def sessions_during(self, period: Period) -> pl.DataFrame:
+        """The sessions with a click in `period`, whole."""
         sessions = np.unique(self._offsets.searchsorted(self._rows(period), "right")) - 1
         rows = Ragged(self._offsets, np.arange(self._offsets[-1])).take(sessions).values
-        return self.log.clicks[rows].filter(period.ends > TIME)
+        return self.log.clicks[rows]
 
     def _rows(self, period: Period) -> np.ndarray:
         return self._order[slice(*self._times.searchsorted(period))]

@@ -129,7 +129,8 @@ def test_the_rescorer_plays_no_part_in_selection(demo_data, demo_run, tmp_path):
 
     result = tabulate([trials.Trial(point, demo_data, demo_run)], "P@20")
 
-    network = gsla4rec.evaluate(demo_run, "valid")["baselines"]["network alone"]["metrics"]
+    known = gsla4rec.evaluate(demo_run, "valid")["known_items"]
+    network = known["baselines"]["network alone"]["metrics"]
     assert result["points"][0]["valid"]["MRR@20"] == pytest.approx(network["MRR@20"], abs=0.01)
     assert "network alone" in result["notes"][0]
 
