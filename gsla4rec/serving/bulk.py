@@ -54,7 +54,8 @@ def recommend_sessions(
     """
     schema = SCHEMA.with_metadata(claim_parquet(out, RECOMMENDATIONS))
     dataset = resolve_sources(sources, catalog)
-    given = flatten(settings or {}) | source_overrides(source_keys)
+    given = {"source.reject_far_times": False}  # there is no cut for a far time to move
+    given |= flatten(settings or {}) | source_overrides(source_keys)
     vocabulary, popular = model.vocabulary, model.popular(request)
     n_sessions, n_popular, commonest = 0, 0, query("serving/commonest.sql")
 

@@ -29,7 +29,6 @@ def read_as_run(
         raise InputError(f"{fixed[0]} was settled in training. Only source.* can be set here.")
     stated = flatten(dataset.overrides) | given
     remembered = dict(run.clicks["source"])
-    remembered["reject_far_times"] = False  # there is no cut for a far time to move
 
     def forget(key: str) -> None:
         for name in (key, *(name for name, keys in _GOES_WITH.items() if key in keys)):

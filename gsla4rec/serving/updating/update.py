@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import time
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
@@ -30,6 +31,8 @@ from gsla4rec.training.checkpoints import with_prefix
 from gsla4rec.training.run import Run
 from gsla4rec.training.run_folder import RunFolder
 from gsla4rec.training.stored_counts import counts_to_tensors
+
+CLOCK_TOLERANCE = 2 * 86_400 * 10**6  # microseconds: enough for local times that were read as UTC
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -90,19 +93,8 @@ def take_in(
 ) -> Updated:
     """Write the updated run to `folder`. This changes the model's weights, so load it again."""
     run, skipped = model.run, dict(skipped or {})
-    read, latest = len(log.clicks) + sum(skipped.values()), model.history_counts.facts.latest
-    if not latest:
-        raise InputError(f"{run.root} was trained on a log with no time, and cannot be updated.")
-    began = run.clicks["window_start"] or 0
-    if window:
-        now = max(latest, present_of(log.clicks))
-        began = max(began, period_start(window, log.clicks, now))
-        if began > latest:
-            raise InputError(
-                f"The run's clicks end at {to_time(1000 * latest)} and these at "
-                f"{to_time(1000 * now)}, so split.window={window} would keep none of the run's. "
-                "Check the log's times, or train a new run on it."
-            )
+    read = len(log.clicks) + sum(skipped.values())
+    began = _window_start(model, log, window)
     recent = log.filter(began <= TIME) if began else log
     merged = merge_clicks(recent, recent.held_by(run))
     kept, dropped = clean_clicks(merged.clicks, run)
@@ -155,6 +147,27 @@ def take_in(
     }
     published = folder.publish(record, folder.add_weights(weights) | written.files)
     return Updated(published.root, published.record, summary)
+
+
+def _window_start(model: LiveModel, log: Log, window: str | None) -> int:
+    """Where the window begins once `log` is in, or 0. Times that cannot be right are refused."""
+    run, latest = model.run, model.history_counts.facts.latest
+    if not latest:
+        raise InputError(f"{run.root} was trained on a log with no time, and cannot be updated.")
+    now, began = max(latest, present_of(log.clicks)), run.clicks["window_start"] or 0
+    # Every true click would look older than these, and be counted as such.
+    if latest < time.time_ns() // 1000 + CLOCK_TOLERANCE < now:
+        raise InputError(
+            f"These clicks go on to {to_time(1000 * now)}, which is in the future. "
+            "Check the log's times, and source.time_format."
+        )
+    if window and (began := max(began, period_start(window, log.clicks, now))) > latest:
+        raise InputError(
+            f"The run's clicks end at {to_time(1000 * latest)} and these at "
+            f"{to_time(1000 * now)}, so split.window={window} would keep none of the run's. "
+            "Check the log's times, or train a new run on it."
+        )
+    return began
 
 
 def _new_clicks(clicks: pl.DataFrame, vocabulary: Vocabulary) -> Clicks:

@@ -198,6 +198,17 @@ def test_a_refused_update_leaves_the_run_alone(news, live, cli, tmp_path, words,
     assert message in result.stderr
 
 
+def test_a_few_far_times_are_rejected_and_a_log_from_the_future_is_refused(news, live):
+    log = days(news, 28, 30)
+    future = log.with_columns(pl.col("time").dt.offset_by("100y"))
+
+    with pytest.raises(InputError, match="in the future"):
+        gsla4rec.update(live, future)
+    gsla4rec.update(live, pl.concat([log, future[:10].with_columns(session=pl.lit("stray"))]))
+
+    assert "stray" not in history_of(live)
+
+
 def test_the_command_prints_its_account(news, live, cli, tmp_path):
     days(news, 27, 29).write_csv(tmp_path / "new.csv")
 
