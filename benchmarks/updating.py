@@ -45,21 +45,14 @@ def cost(log: Path, hour: datetime, days: int) -> None:
         in_python = [
             timed(partial(gsla4rec.update, run, new, out=run / name))[0] for name in ("a", "b", "c")
         ]
-        model, clicks = gsla4rec.Recommender.load(run), new.sort("time").rows()
-        observing = timed(lambda: [model.observe(*row) for row in clicks] + [model.counts()])[0]
-
-        def observe_and_count(row: tuple) -> None:
-            model.observe(*row[:2])
-            model.counts()
-
-        counting = p90_seconds([partial(observe_and_count, row) for row in clicks[:2000]])
+        observing, counting = _observe(gsla4rec.Recommender.load(run), new.sort("time").rows())
     seconds = {
         f"`prepare` and `train` on {len(history):,} clicks": retraining,
         f"`update` with {len(new):,} clicks, median of three": sorted(updates)[1],
         "The same in a running Python program": sorted(in_python)[1],
     }
     rows = [[k, markdown.duration(v), f"{v / retraining:.3f}"] for k, v in seconds.items()]
-    rows.append(["`observe`, mean", markdown.duration(observing / len(new)), ""])
+    rows.append(["`observe`, mean", markdown.duration(observing), ""])
     rows.append(["`observe`, counted at once, p90", markdown.duration(counting), ""])
     click.echo(markdown.table(["", "Time", "Share of retraining"], rows))
 
@@ -87,6 +80,18 @@ def drift(log: Path, start: datetime, updates: int, scored: int) -> None:
         for name, row in zip(runs, found["runs"], strict=True)
     ]
     click.echo(markdown.table([f"{found['samples']:,} samples", "P@20", "MRR@20"], rows))
+
+
+def _observe(model: gsla4rec.Recommender, clicks: list[tuple]) -> tuple[float, float]:
+    """The mean seconds for a click, and their 90th percentile if `recommend` follows each."""
+
+    def count(rows: list[tuple]) -> None:
+        for row in rows:
+            model.observe(*row)
+        model.counts()
+
+    mean = timed(partial(count, clicks))[0] / len(clicks)
+    return mean, p90_seconds([partial(count, [row[:2]]) for row in clicks[:2000]])
 
 
 def _between(log: Path, moment: datetime, first: float, end: float) -> pl.DataFrame:

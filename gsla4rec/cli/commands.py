@@ -107,7 +107,7 @@ def verify(as_json: bool, **arguments: Any) -> None:
 def prune(as_json: bool, **arguments: Any) -> None:
     """Delete superseded outputs, except those that a running job reads.
 
-    DIR is a prepared folder, a run, or a folder of runs. A live run is never deleted.
+    DIR is a prepared folder, a run, or a folder of runs. A run that promote made live stays.
     """
     show(pruned := gsla4rec.prune(**arguments), as_json)
     if not as_json:

@@ -35,8 +35,6 @@ def cutoffs_with(k: int | Iterable[int]) -> list[int]:
 
 
 def load_subject(given: Any) -> Subject:
-    if isinstance(given, Run):
-        return given
     if isinstance(given, str | os.PathLike):
         path = locate(given)
         if path.is_dir() or not (path.is_file() or is_predictions_name(path)):

@@ -13,6 +13,15 @@ class Scored(NamedTuple):
     items: np.ndarray
     scores: np.ndarray
 
+    @classmethod
+    def union(cls, *parts: Self) -> Self:
+        """By sample and then by item. An item that is scored twice keeps its higher score."""
+        given = cls(*map(np.concatenate, zip(*parts, strict=True)))
+        keys, indices = np.unique(pair_keys(given.samples, given.items), return_inverse=True)
+        scores = np.full(len(keys), -np.inf, given.scores.dtype)
+        np.maximum.at(scores, indices, given.scores)
+        return cls(*split_keys(keys), scores)
+
 
 class Ranking(NamedTuple):
     """Each sample's best k, best first. An empty rank has item 0 and score −inf."""
@@ -35,12 +44,7 @@ class Ranking(NamedTuple):
 
     @classmethod
     def merge(cls, n_samples: int, k: int, *parts: Scored) -> Self:
-        """An item that is scored twice keeps its higher score."""
-        given = Scored(*map(np.concatenate, zip(*parts, strict=True)))
-        keys, indices = np.unique(pair_keys(given.samples, given.items), return_inverse=True)
-        scores = np.full(len(keys), -np.inf, given.scores.dtype)
-        np.maximum.at(scores, indices, given.scores)
-        return cls.of(n_samples, k, Scored(*split_keys(keys), scores))
+        return cls.of(n_samples, k, Scored.union(*parts))
 
     @classmethod
     def best_of(cls, scores: np.ndarray, k: int) -> Self:

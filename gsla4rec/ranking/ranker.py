@@ -71,13 +71,15 @@ class Ranker:
             floors[:, 0] = np.minimum.reduceat(scores, shortlist.starts)
             scored.append(Scored(shortlist.samples, shortlist.items, scores))
         if counts and counts.observed:
-            scored.append(self._new_items(queries, counts))
+            both = Scored.union(*scored, self._new_items(queries, counts))
+            totals = np.bincount(both.samples, np.exp(both.scores), n_samples) + (not scored)
+            excess = np.log(totals, dtype=np.float32)  # so that the probabilities sum to 1 again
+            scored = [both._replace(scores=both.scores - excess[both.samples])]
+            floors -= excess[:, None]
         for samples, items, scores in scored if excluded else ():
             scores[excluded.mask(samples, items)] = -np.inf  # type: ignore[union-attr]
-        if self.rescorer:
-            rank = Ranking.of if len(scored) == 1 else Ranking.merge
-            if (model := rank(n_samples, k, *scored)).items.all():
-                return Rankings(model, network)
+        if self.rescorer and (model := Ranking.of(n_samples, k, *scored)).items.all():
+            return Rankings(model, network)
         items, scores = retrieve(sessions, self.vectors, k, excluded).best if excluded else network
         samples = np.arange(n_samples).repeat(items.shape[1])
         rest = Scored(samples, items.ravel(), (scores + floors).ravel())

@@ -51,6 +51,7 @@ def assess_later(
     runs = [subject for subject in subjects if isinstance(subject, Run)]
     if len(runs) < len(subjects) or data or split != "test":
         raise InputError("--on scores runs on a log of its own: no predictions, --data or --split.")
-    from gsla4rec.serving.scoring import assess_on  # a GPU host may lack its libraries
+    from gsla4rec.serving.scoring import assess_on, read_later  # a GPU host may lack Polars
 
-    return assess_on(runs, on, cutoffs, device, threads=threads, **reading)
+    log = read_later(runs[0], on, threads=threads, **reading)
+    return assess_on(runs, log, cutoffs, device, threads)

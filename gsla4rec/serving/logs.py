@@ -5,8 +5,8 @@ with none. Each session's clicks are consecutive and in click order.
 """
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any, Self
 
@@ -36,6 +36,7 @@ class Log:
     clicks: pl.DataFrame
     gap: timedelta | None  # the pause at which its sessions were cut, if they were
     read: int = 0  # clicks, before any was dropped
+    columns: Mapping[str, str | None] = field(default_factory=dict)  # by role
 
     @classmethod
     def of(cls, events: Events, drop_duplicates: bool | None = None) -> Self:
@@ -49,7 +50,8 @@ class Log:
             raise InputError("These files are already split. Give the files of one log instead.")
         is_fine = not events.has_coarse_times if drop_duplicates is None else drop_duplicates
         frames = [_ordered(read_bucket(bucket)[0], is_fine) for bucket in events.buckets[None]]
-        return cls(pl.concat(frames), to_timedelta(events.gap) if events.gap else None, read)
+        gap = to_timedelta(events.gap) if events.gap else None
+        return cls(pl.concat(frames), gap, read, events.columns)
 
     @property
     def is_timed(self) -> bool:
@@ -61,11 +63,17 @@ class Log:
         name = pl.col("session").alias("visitor")
         return name.str.replace(NUMBER, "") if self.gap else name
 
-    def filter(self, *conditions: pl.Expr) -> Self:
+    def is_read_like(self, run: Run) -> bool:
+        """Whether the same columns name its sessions and items as named the run's."""
+        source = run.clicks["source"]
+        roles = ("session", "user", "item")
+        return self.gap == run.gap and all(self.columns[r] == source.get(r) for r in roles)
+
+    def filter(self, *conditions: pl.Expr | pl.Series) -> Self:
         return replace(self, clicks=self.clicks.filter(*conditions))
 
     def held_by(self, run: Run) -> pl.DataFrame:
-        """The clicks that `run` holds of this log's visitors."""
+        """The clicks that `run` holds of this log's visitors. A dropped one has a `reason`."""
         is_wanted = self.visitor.is_in(self.clicks.select(self.visitor).to_series().implode())
         names = pl.read_parquet(run.files("items")[0], columns=["item"], glob=False)["item"]
         sessions = (
@@ -79,28 +87,23 @@ class Log:
             held = held.explode("items", "times")
         held = held.rename({"items": "item", "times": "time"})
         dropped = (
-            pl.scan_parquet(file, glob=False).filter(is_wanted).select(CLICK).collect()
+            pl.scan_parquet(file, glob=False).filter(is_wanted).select(*CLICK, "reason").collect()
             for file in run.files("dropped")
         )
-        return pl.concat([held.with_columns(item=names.gather(held["item"] - 1)), *dropped])
-
-    def is_among(self, held: pl.DataFrame) -> pl.Series:
-        """For each click, whether `held` has it too. Equal clicks are matched one for one."""
-        key = [self.visitor, pl.col("item"), pl.col("time")]
-        numbered = [
-            frame.select(key).with_columns(
-                nth=pl.int_range(pl.len()).over("visitor", "item", "time")
-            )
-            for frame in (self.clicks, held)
-        ]
-        matches = numbered[0].join(
-            numbered[1].with_columns(is_held=True),
-            numbered[0].columns,
-            "left",
-            nulls_equal=True,
-            maintain_order="left",
+        held = held.with_columns(
+            item=names.gather(held["item"] - 1), reason=pl.lit(None, pl.String)
         )
-        return matches["is_held"].fill_null(False)
+        return pl.concat([held, *dropped])
+
+    def rows_in(self, held: pl.DataFrame) -> pl.Series:
+        """Each click's row in `held`, or null. Equal clicks are matched one for one."""
+        nth = pl.int_range(pl.len()).over("visitor", "item", "time")
+        own, other = (
+            frame.select(self.visitor, "item", "time").with_columns(nth=nth)
+            for frame in (self.clicks, held)
+        )
+        other = other.with_row_index("row")
+        return own.join(other, own.columns, "left", nulls_equal=True, maintain_order="left")["row"]
 
 
 def read_log(

@@ -9,7 +9,8 @@ from gsla4rec.evaluation.bootstrap import Bootstrap
 from gsla4rec.evaluation.evaluate import CUTOFFS
 from gsla4rec.evaluation.outcomes import MODEL
 from gsla4rec.ranking.order import gains
-from gsla4rec.serving.scoring import assess_on
+from gsla4rec.serving.logs import Log
+from gsla4rec.serving.scoring import assess_on, read_later
 from gsla4rec.storage.files import atomic
 from gsla4rec.storage.urls import locate
 from gsla4rec.tables.artifacts import RUN_RECORD
@@ -35,13 +36,16 @@ def promote(
     candidate = Run.load(new)
     if candidate.root.resolve() == locate(live).resolve():
         raise InputError(f"NEW and LIVE are both {candidate.root}. Make NEW with `update --out`.")
+    if locate(live).is_file():
+        raise InputError(f"LIVE must be a run's folder, and {live} is a file.")
+    log = read_later(candidate, on, **reading)
     with ExitStack() as stack:
         folder = RunFolder(live, stack)
         current = folder.existing()
         result: dict[str, Any] = {"live": str(folder.folder.root), "promoted": True}
         if current and current.record["files"] == candidate.record["files"]:
             return result | {"reason": "The new run is live already."}
-        result |= _judge(candidate, current, on, device, reading)
+        result |= _judge(candidate, current, log, device, reading.get("threads"))
         if result["promoted"]:
             files = folder.adopt_files(candidate)  # first, since this refuses a damaged run
             with atomic(folder.folder.root / LIVE) as marker:
@@ -62,10 +66,10 @@ def rollback(live: Run | str | os.PathLike[str]) -> Run:
 
 
 def _judge(
-    candidate: Run, current: Run | None, on: Any, device: str, reading: dict[str, Any]
+    candidate: Run, current: Run | None, log: Log, device: str, threads: int | None
 ) -> dict[str, Any]:
     runs = [candidate, current] if current else [candidate]
-    (report, ours), *others = assess_on(runs, on, CUTOFFS, device, **reading)
+    (report, ours), *others = assess_on(runs, log, CUTOFFS, device, threads)
     result = {key: report[key] for key in ("samples", "sessions", "notes")}
     result["metrics"] = {"new": report["metrics"]}
     if not others:

@@ -18,8 +18,7 @@ from gsla4rec.ranking.counts import Counts
 from gsla4rec.serving.explanation import Explainer
 from gsla4rec.serving.live import LiveModel, Request, Sessions
 from gsla4rec.serving.observing import Observer
-from gsla4rec.settings.section import to_timedelta
-from gsla4rec.settings.source import DEFAULT_GAP
+from gsla4rec.settings.source import MISSING_IDS
 from gsla4rec.tables.ragged import Ragged
 from gsla4rec.training.run import Run
 lazy from gsla4rec.serving.bulk import recommend_sessions
@@ -40,6 +39,8 @@ class Recommender(LiveModel):
         self._explainer = Explainer(run)
         self._observer: Observer | None = None
         self._starting = Lock()
+        missing_ids = run.clicks["source"].get("missing_ids", MISSING_IDS)
+        self._missing_ids = {str(word).lower() for word in missing_ids}
 
     @classmethod
     def load(cls, run: Run | str | os.PathLike[str], device: str = "cpu") -> Self:
@@ -59,8 +60,9 @@ class Recommender(LiveModel):
         `time` is a datetime or epoch seconds. With it, a click sent twice counts once, and a long
         pause ends a session as it did in the run's log. Any thread may call this.
         """
-        if session is None or item is None or str(item) == "":
-            raise InputError(f"A click needs a session and an item, not {session!r} and {item!r}.")
+        for raw in (session, item):
+            if raw is None or not (text := str(raw).strip()) or text.lower() in self._missing_ids:
+                raise InputError(f"A click needs a session and an item, and {raw!r} is no id.")
         moment = np.nan if time is None else _microseconds([time], 1)[0]
         (self._observer or self._start()).add(str(session), self.vocabulary.add(str(item)), moment)
 
@@ -125,11 +127,8 @@ class Recommender(LiveModel):
         return recommend_sessions(self, self._request(k, exclude_seen, allow), sources, **options)
 
     def _start(self) -> Observer:
-        source, clean = self.run.clicks["source"], self.run.clicks["clean"]
-        gap = source.get("gap") or (
-            source.get("user") and not source.get("session") and DEFAULT_GAP
-        )
-        longest = 1e6 * to_timedelta(gap).total_seconds() if gap else np.inf
+        gap, clean = self.run.gap, self.run.clicks["clean"]
+        longest = 1e6 * gap.total_seconds() if gap else np.inf
         with self._starting:
             if not self._observer:
                 self._observer = Observer(self.history_counts, clean["collapse_repeats"], longest)

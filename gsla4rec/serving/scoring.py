@@ -1,6 +1,7 @@
 """Scores runs on a later log, through the code that serves them."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,31 +15,33 @@ from gsla4rec.model.batch import Queries
 from gsla4rec.model.device import choose_device, torch_threads
 from gsla4rec.serving.live import LiveModel
 from gsla4rec.serving.logs import Log, clean_clicks, read_log
+from gsla4rec.serving.periods import TIME
 from gsla4rec.serving.samples import Encoded
 from gsla4rec.tables.signals import GROUP_SAMPLES
 from gsla4rec.training.run import Run
 
 
-def assess_on(
-    runs: Sequence[Run], sources: Any, cutoffs: Sequence[int], device: str, **reading: Any
-) -> list[tuple[dict[str, Any], Outcomes]]:
-    """Each run's report and outcomes, on the clicks that none of them has learnt.
-
-    The log is read and cleaned as the first run's was.
-    """
-    where = choose_device(device)
-    log = read_log(runs[0], sources, **reading)
-    log = Log(clean_clicks(log.clicks, runs[0])[0], log.gap)
-    is_sample = ~log.clicks["session"].is_first_distinct().to_numpy()
-    if not is_sample.any():
+def read_later(run: Run, sources: Any, **reading: Any) -> Log:
+    """The log, read and cleaned as the run's own was."""
+    log = read_log(run, sources, **reading)
+    log = replace(log, clicks=clean_clicks(log.clicks, run)[0])
+    if log.clicks["session"].is_first_distinct().all():
         raise InputError("The log has no session of two clicks, so there is nothing to predict.")
-    is_learnt = np.any([_is_learnt(log, run, is_sample) for run in runs], 0) & is_sample
+    return log
+
+
+def assess_on(
+    runs: Sequence[Run], log: Log, cutoffs: Sequence[int], device: str, threads: int | None
+) -> list[tuple[dict[str, Any], Outcomes]]:
+    """Each run's report and outcomes, on the clicks that none of them has learnt."""
+    models = [LiveModel(run, choose_device(device)) for run in runs]
+    is_sample = ~log.clicks["session"].is_first_distinct().to_numpy()
+    is_learnt = np.any([_is_learnt(log, model, is_sample) for model in models], 0) & is_sample
     targets, assessed = np.flatnonzero(is_sample & ~is_learnt), []
     if not len(targets):
         raise InputError("Each click of this log was learnt by one of the runs. Give a later log.")
-    with torch_threads(reading.get("threads")):
-        for run in runs:
-            model = LiveModel(run, where)
+    with torch_threads(threads):
+        for model in models:
             outcomes = score_clicks(model, log.clicks, targets, cutoffs[-1])
             notes = list(_notes(outcomes, int(is_learnt.sum())))
             report = make_report(outcomes, cutoffs, "later", notes)
@@ -70,19 +73,23 @@ def score_clicks(
     return scorer.outcomes().in_order()  # which is then the same for every run
 
 
-def _is_learnt(log: Log, run: Run, is_sample: np.ndarray) -> np.ndarray:
-    """For each click, whether `run` has read it. A log of little else is refused."""
-    is_learnt = log.is_among(log.held_by(run))
-    if not log.is_timed:  # another session of the same id may share an item by chance
-        matches = log.clicks.select(is_learnt, "session")
-        is_learnt = matches.select(pl.col("is_held") & (pl.sum("is_held").over("session") > 1))[
-            :, 0
-        ]
-    elif began := run.clicks["window_start"]:
-        is_learnt |= log.clicks["time"].cast(pl.Int64) < began
+def _is_learnt(log: Log, model: LiveModel, is_sample: np.ndarray) -> np.ndarray:
+    """For each click, whether the run has read it. A log of little else is refused."""
+    run, latest, held = model.run, model.history_counts.facts.latest, log.held_by(model.run)
+    if log.is_timed and latest:
+        # Where sessions or items may go by other names, only the time can show that a click is new.
+        until = (run.clicks["window_start"] or 0) - 1 if log.is_read_like(run) else latest
+        is_learnt = log.rows_in(held).is_not_null() | log.clicks.select(until >= TIME).to_series()
+    else:
+        untimed = replace(log, clicks=log.clicks.with_columns(time=0))
+        rows = log.clicks.select("session", row=untimed.rows_in(held.with_columns(time=0)))
+        # Another session of the same id may share one item by chance.
+        is_held = pl.col("row").is_not_null() & (pl.count("row").over("session") > 1)
+        is_learnt = rows.select(is_held).to_series()
     share = is_learnt.to_numpy()[is_sample].mean()
-    # Without `dropped`, what is left over may be just the clicks that its cleaning left out.
-    if share == 1 or (share > 0.5 and not run.clicks["has_dropped"]):
+    # Unless each click can be matched, the rest may be just those that its cleaning left out.
+    is_exact = run.clicks["has_dropped"] and log.is_read_like(run)
+    if share == 1 or (share > 0.5 and not is_exact):
         raise InputError(
             f"{run.root} was trained on {share:.0%} of these clicks, so they cannot show how "
             "accurate it is. Give a later log."

@@ -86,8 +86,9 @@ def latest_clicks(
 
 def present(starts: np.ndarray) -> int:
     """The time past which a click is a stray, given the sessions' starts in order."""
-    late, earlier = starts.take([len(starts) - STRAYS, len(starts) - 10 * STRAYS], mode="clip")
-    return int(2 * late - earlier) if len(starts) > 2 * STRAYS else np.iinfo(np.int64).max
+    if len(starts) <= 2 * STRAYS:
+        return np.iinfo(np.int64).max
+    return int(2 * starts[-STRAYS] - starts[max(len(starts) - 10 * STRAYS, 0)])
 
 
 def microseconds(times: pa.Array | pa.ChunkedArray) -> np.ndarray:

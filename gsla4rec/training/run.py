@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -14,6 +15,8 @@ from gsla4rec.model.network import Network
 from gsla4rec.model.rescorer import Rescorer
 from gsla4rec.ranking.ranker import Ranker
 from gsla4rec.settings import Settings
+from gsla4rec.settings.section import to_timedelta
+from gsla4rec.settings.source import DEFAULT_GAP
 from gsla4rec.storage.requests import map_requests
 from gsla4rec.storage.stored import StoredFile
 from gsla4rec.storage.urls import Location, locate, locate_from
@@ -30,7 +33,7 @@ PREVIOUS = "previous"  # the folder, in a live run's, of the run that it replace
 
 
 class RunFile(StoredFile):
-    remedy = "Copy the run again, or train again."
+    remedy = "Copy the run again, or train again. If it has been replaced since, load it again."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,6 +61,14 @@ class Run:
     def clicks(self) -> dict[str, Any]:
         """How its log was read and cleaned."""
         return clicks_record(self.record["clicks"])
+
+    @property
+    def gap(self) -> timedelta | None:
+        """The pause at which its sessions were cut, if they were."""
+        source = self.clicks["source"]
+        is_by_user = source.get("user") and not source.get("session")
+        gap = source.get("gap") or (DEFAULT_GAP if is_by_user else None)
+        return to_timedelta(gap) if gap else None
 
     def stored(self, role: str) -> list[RunFile]:
         """Of the role weights, valid_weights, items, history, dropped or index."""

@@ -40,6 +40,7 @@ def test_an_item_is_recommended_soon_after_its_first_clicks(model, lead, news_ru
 
     launch(model, lead, 40)
     assert "brand new" in items_of(model.recommend([lead], 5))
+    assert sum(entry["score"] for entry in model.recommend([lead], 1000)) == pytest.approx(1, 1e-3)
     assert "brand new" in items_of(model.recommend(["unknown"]))
     assert "brand new" not in items_of(gsla4rec.recommend(news_run, [lead], k=1000))
 
@@ -60,7 +61,7 @@ def test_an_observed_item_obeys_the_options_of_recommend(model, lead, tmp_path):
 
 
 def test_a_click_sent_twice_counts_once(model):
-    for item, time in [("a", 1.0), ("a", 1.0), ("b", 2.0), ("b", 3.0)]:
+    for item, time in [("a", 1.0), ("b", 2.0), ("a", 1.0), ("b", 2.0), ("b", 3.0)]:
         model.observe("s", item, time)
 
     assert [count(model, Kind.CLICKS, item) for item in "ab"] == pytest.approx([1, 2], rel=1e-3)
@@ -85,7 +86,9 @@ def test_no_click_is_lost_beside_recommendations_on_other_threads(model, lead):
     assert count(model, Kind.FOLLOWED, "new 1", "new 0") == pytest.approx(90, rel=0.05)
 
 
-@pytest.mark.parametrize("click", [(None, "a"), ("s", None), ("s", ""), ("s", "a", "noon")])
+@pytest.mark.parametrize(
+    "click", [(None, "a"), ("s", None), ("s", ""), ("s", "Undefined"), ("s", "a", "noon")]
+)
 def test_a_click_that_lacks_a_part_is_refused(model, click):
     with pytest.raises(InputError):
         model.observe(*click)

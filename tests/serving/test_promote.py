@@ -78,6 +78,16 @@ def test_prune_keeps_the_latest_runs_the_live_one_and_other_files(news, news_run
     assert [*(tmp_path / "a").iterdir()] == [mine] and not (tmp_path / "b").exists()
 
 
+def test_prune_orders_undated_runs_by_their_files_times(tmp_path):
+    for time, name in enumerate(["run9", "run10"]):
+        copy = shutil.copytree(Path(__file__).parents[1] / "formats/v1/run", tmp_path / name)
+        os.utime(copy / "run.json", (time, time))
+
+    gsla4rec.prune(tmp_path, keep=1)
+
+    assert [path.name for path in tmp_path.iterdir()] == ["run10"]
+
+
 def test_the_nightly_script_runs_as_printed_through_a_broken_export(news, tmp_path):
     page = NIGHTLY.read_text()
     (catalog,), (script,) = (
@@ -114,9 +124,11 @@ def test_the_nightly_script_runs_as_printed_through_a_broken_export(news, tmp_pa
     write(28, 29)
     assert night()[:2] == (0, 28)
     write(29, 30).write_text("<html><body>502 Bad Gateway</body></html>\n")
+    later = write(30, 31)
     status, learnt, stderr = night()
     assert (status, learnt) == (2, 28) and "2024-01-30.csv" in stderr
-    write(29, 30), write(30, 31)
-    assert night()[:2] == (0, 30)
+    later.unlink()
+    write(29, 30)
+    assert night()[:2] == (0, 29)
     assert json.loads((tmp_path / "promote.json").read_text())["promoted"]
     assert not any((tmp_path / "exports").iterdir())

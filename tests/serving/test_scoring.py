@@ -52,10 +52,13 @@ def test_accuracy_falls_as_the_model_ages(report):
     assert bands["1-2d"]["metrics"]["P@20"] > bands["8-16d"]["metrics"]["P@20"] + 10
 
 
-def test_clicks_that_were_trained_on_are_never_scored(news, news_run):
+@pytest.mark.parametrize("reading", [{}, {"time": "none"}, {"session": "upper(session)"}])
+def test_the_log_that_was_trained_on_is_refused_however_it_is_read(news, news_run, reading):
     with pytest.raises(InputError, match="was trained on 100% of these clicks"):
-        gsla4rec.evaluate(news_run, on=days(news, 10, 28))
+        gsla4rec.evaluate(news_run, on=days(news, 10, 28), **reading)
 
+
+def test_clicks_that_were_trained_on_are_left_out_of_a_longer_log(news, news_run):
     report = gsla4rec.evaluate(news_run, on=days(news, 26, 29))
 
     samples = news.filter(~pl.col("session").is_first_distinct())

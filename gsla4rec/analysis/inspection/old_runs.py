@@ -21,7 +21,7 @@ def prune_runs(root: Location, keep: int | None) -> dict[str, int]:
         raise InputError(f"{root} is not a prepared folder, a run or a folder of runs.")
     if keep is not None and keep < 1:
         raise InputError(f"--keep must be at least 1, not {keep}.")
-    runs.sort(key=lambda run: (run.record.get("written", ""), run.root.name), reverse=True)
+    runs.sort(key=_recency, reverse=True)
     replaceable = [run for run in runs if not (run.root / LIVE).exists()]
     old, sizes = replaceable[keep:] if keep else [], []
     for run in runs:
@@ -29,3 +29,9 @@ def prune_runs(root: Location, keep: int | None) -> dict[str, int]:
             own = RunFolder(run.root, stack)
             sizes += own.remove_run() if run in old else own.remove_unlisted(checkpoints=False)
     return {"files": len(sizes), "bytes": sum(sizes), "runs": len(old)}
+
+
+def _recency(run: Run) -> tuple[str, float, str]:
+    """A run before format 4 is undated, so its file's time decides, or at a URL its name."""
+    modified = getattr((run.root / RUN_RECORD).stat(), "st_mtime", 0)
+    return run.record.get("written", ""), modified, run.root.name

@@ -17,17 +17,16 @@ from gsla4rec.tables.artifacts import Part
 
 ROWS_PER_GROUP = 500_000
 
-_UNREAD = ("before_window", "robot")  # a session dropped for these counts towards nothing
 _COLUMNS = ("session", "item", "time", "split", "row", "split_time", "click_index")
 
 
 def find_dropped(clicks: pl.DataFrame, dropped: Dropped, test_cut: int) -> pl.DataFrame:
-    """The clicks before the test cut that a rule after `robot` dropped, each with its `reason`."""
+    """The dropped clicks between the window's start and the test cut, each with its `reason`."""
     clicks = clicks.select(_COLUMNS).filter(pl.col("time").cast(pl.Int64) < test_cut)
     reasons = [
         rows.to_frame().with_columns(reason=pl.lit(reason))
         for reason, rows in dropped.items()
-        if reason not in _UNREAD
+        if reason != "before_window"
     ]
     none = pl.DataFrame(schema={"row": pl.Int64, "reason": pl.String})
     return clicks.join(pl.concat([none, *reasons]), on="row", maintain_order="left")
@@ -39,7 +38,7 @@ def find_cold_samples(
     """The held-out clicks that would be targets if every item were known, but are none."""
     is_held_out = pl.col("split") != "train"
     clicks = clicks.select(_COLUMNS).filter(is_held_out)
-    for reason in dropped.keys() & {*_UNREAD, "past_cut"}:
+    for reason in dropped.keys() & {"before_window", "robot", "past_cut"}:
         clicks = clicks.remove(_is_among(dropped[reason]))
     for rule in (RULE["long_session"], RULE["repeat"], RULE["short_session"]):
         if rule.applies(context):

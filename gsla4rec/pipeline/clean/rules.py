@@ -17,7 +17,7 @@ from gsla4rec.pipeline.clean.robots import Limits, is_robot
 from gsla4rec.settings.cleaning import Clean
 from gsla4rec.tables.artifacts import Part
 
-VERSION = 10  # of the cleaning stages. Raise it when a rule changes
+VERSION = 11  # of the cleaning stages. Raise it when a rule changes
 
 type Condition = pl.Expr  # an alias, since annotating a field with it would import Polars
 type Bucket = dict[str, Part]  # the files that `order_bucket` wrote, by table

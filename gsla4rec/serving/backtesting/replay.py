@@ -88,14 +88,20 @@ def replay(
         key = hashlib.sha256(
             json.dumps([TRAINER_VERSION, material, asdict(plan)]).encode()
         ).hexdigest()
-        if not (rows := _finished(root, key)):
-            write_json(root / PERIODS, {"format": FORMAT, "key": key, "periods": rows})
+        stored = _stored(root)
+        if not (rows := stored["periods"] if stored["key"] == key else []):
+            if stored["periods"]:
+                log.warning("%s holds a backtest of another log or options. Starting again.", root)
+            write_json(root / PERIODS, stored)  # claims the folder
             first = _train(sources, root, periods[0], device, options)
+            write_json(root / PERIODS, {"format": FORMAT, "key": key, "periods": rows})
             for name, _ in intervals.values():
                 with ExitStack() as stack:
                     RunFolder(root / name, stack).copy_run(first)
         elif len(rows) < len(periods):
             log.info("Resuming after %d of %d periods.", len(rows), len(periods))
+        elif len(rows) > len(periods):
+            log.warning("The replay had gone on past --end, and so has %s.", root / "run")
         models = {
             label: Recommender.load(root / name, device) for label, (name, _) in intervals.items()
         }
@@ -154,9 +160,10 @@ def _train(
     return train(data, data.root / "run", device=device, threads=options.get("threads"))
 
 
-def _finished(root: Location, key: str) -> list[Row]:
-    stored = json.loads((root / PERIODS).read_bytes()) if (root / PERIODS).exists() else {}
-    return stored["periods"] if stored.get("key") == key else []
+def _stored(root: Location) -> dict[str, Any]:
+    if (root / PERIODS).exists():
+        return json.loads((root / PERIODS).read_bytes())
+    return {"format": FORMAT, "key": None, "periods": []}
 
 
 def _log_period(row: Row, number: int, total: int) -> None:

@@ -14,7 +14,8 @@ from gsla4rec.settings.section import is_moment, to_timedelta
 from gsla4rec.tables.ragged import Ragged, offsets_of
 
 MOST_PERIODS = 100_000
-DAY, FIRST_CLICKS = 86_400 * 10**6, 20_000  # the least that the first model learns, by default
+HOUR = 3600 * 10**6
+DAY, FIRST_CLICKS = 24 * HOUR, 20_000  # the least that the first model learns, by default
 NEVER = 2**62
 
 
@@ -33,14 +34,15 @@ class Timeline:
     def periods(self, every: int, start: float | str, end: float | str) -> list[Period]:
         """Those to score. Without an `end`, the last takes in every stray click after it."""
         clicks = self.log.clicks
-        first = -present_of(clicks.with_columns(time=-TIME)) // every * every
+        first = -present_of(clicks.with_columns(time=-TIME))
+        first -= first % min(every, HOUR)
         enough = self._times[min(FIRST_CLICKS, len(self._times) // 3)]
         day = min(first + DAY, self._times[len(self._times) // 2])
         begins = max(day, enough, first + 1)
-        begins = self._moment(start, first) if start else int(begins + -begins % every)
+        begins = self._moment(start, first) if start else int(begins + -begins % min(every, DAY))
         last = present_of(clicks)
         if end:
-            last = min(last, self._moment(end, first) - 1)
+            last = min(last, self._moment(end, first) - every)  # whole periods only
         if not first < begins <= last:
             raise InputError(
                 f"There is nothing to replay from {to_time(1000 * begins)} to "

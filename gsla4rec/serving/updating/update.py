@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import time
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
@@ -15,11 +14,11 @@ from gsla4rec.common.errors import InputError
 from gsla4rec.common.progress import log as logger
 from gsla4rec.common.ranks import require_one_process
 from gsla4rec.model.device import choose_device, torch_threads
-from gsla4rec.pipeline.clean.cuts import to_time
 from gsla4rec.serving.live import LiveModel
 from gsla4rec.serving.logs import Log, clean_clicks, read_log
 from gsla4rec.serving.periods import TIME, check_period, period_start, present_of
 from gsla4rec.serving.samples import Encoded
+from gsla4rec.serving.updating.admission import check_times, find_held_out
 from gsla4rec.serving.updating.history import Addition, HistoryWriter
 from gsla4rec.serving.updating.learning import learn_contexts, learn_network, learn_rescorer
 from gsla4rec.serving.updating.merging import merge_clicks
@@ -32,7 +31,7 @@ from gsla4rec.training.run import Run
 from gsla4rec.training.run_folder import RunFolder
 from gsla4rec.training.stored_counts import counts_to_tensors
 
-CLOCK_TOLERANCE = 2 * 86_400 * 10**6  # microseconds: enough for local times that were read as UTC
+WINDOW = "split.window"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,27 +54,31 @@ def update(
     """Take the clicks of `sources` into `run`, or write the result to `out` and leave `run` alone.
 
     Clicks that the run has read before change nothing. `hold_out` leaves out the log's end, to
-    score on: a share of its clicks, a duration, or a date. `settings` may set `split.window` and
-    `source.*`. The other options read the log as for `prepare`.
+    score on: a share of its new clicks, a duration, or a date. `settings` may set `split.window`
+    and `source.*`. The other options read the log as for `prepare`.
     """
     require_one_process("update")
     where, given = choose_device(device), flatten(settings or {})
     run = Run.load(run)
-    window = Split(window=given.pop("split.window", run.clicks["window"])).window
+    changes = {"window": Split(window=given.pop(WINDOW)).window} if WINDOW in given else {}
     held_out = check_period("--hold-out", hold_out)
     log = read_log(run, sources, settings=given, threads=threads, **reading)
     if not log.is_timed:
         raise InputError("update needs each click's time, to tell new from old. Try --time.")
+    if not log.read:
+        logger.warning("The log has no clicks.")
     counts = {"duplicate": log.read - len(log.clicks)}
-    if held_out and len(log.clicks):
-        counts["held_out"] = len(log.clicks)
-        log = log.filter(period_start(held_out, log.clicks) > TIME)
-        counts["held_out"] -= len(log.clicks)
     with torch_threads(threads), ExitStack() as stack:
         folder = RunFolder(out or run.root, stack)
         folder.existing()  # refuses another program's folder
         # Loaded under the lock, since another update may have finished meanwhile.
-        updated = take_in(LiveModel(Run.load(run.root), where), log, folder, window, counts)
+        model = LiveModel(Run.load(run.root), where)
+        window = (model.run.clicks | changes)["window"]
+        check_times(model, log, window)
+        if held_out and len(log.clicks):
+            is_held_out = find_held_out(log, model.run, held_out)
+            log, counts["held_out"] = log.filter(~is_held_out), int(is_held_out.sum())
+        updated = take_in(model, log, folder, window, counts)
     summary = updated.summary
     logger.info(
         "Took in %s new clicks and %s new items, of %s clicks read.",
@@ -94,7 +97,10 @@ def take_in(
     """Write the updated run to `folder`. This changes the model's weights, so load it again."""
     run, skipped = model.run, dict(skipped or {})
     read = len(log.clicks) + sum(skipped.values())
-    began = _window_start(model, log, window)
+    began = run.clicks["window_start"] or 0
+    if window:
+        now = max(model.history_counts.facts.latest, present_of(log.clicks))
+        began = max(began, period_start(window, log.clicks, now))
     recent = log.filter(began <= TIME) if began else log
     merged = merge_clicks(recent, recent.held_by(run))
     kept, dropped = clean_clicks(merged.clicks, run)
@@ -126,7 +132,9 @@ def take_in(
         learn_network(model, new, targets, len(vocabulary), random)
 
     with folder.folder.drafts() as drafts:
-        addition = Addition(kept, dropped, merged.replaced, vocabulary, began)
+        addition = Addition(
+            kept, pl.concat([dropped, merged.repeats]), merged.replaced, vocabulary, began
+        )
         written = HistoryWriter(folder, drafts).write(run, addition)
     weights = with_prefix("test.network", model.ranker.network.state_dict())
     if fitted.rescorer:
@@ -147,27 +155,6 @@ def take_in(
     }
     published = folder.publish(record, folder.add_weights(weights) | written.files)
     return Updated(published.root, published.record, summary)
-
-
-def _window_start(model: LiveModel, log: Log, window: str | None) -> int:
-    """Where the window begins once `log` is in, or 0. Times that cannot be right are refused."""
-    run, latest = model.run, model.history_counts.facts.latest
-    if not latest:
-        raise InputError(f"{run.root} was trained on a log with no time, and cannot be updated.")
-    now, began = max(latest, present_of(log.clicks)), run.clicks["window_start"] or 0
-    # Every true click would look older than these, and be counted as such.
-    if latest < time.time_ns() // 1000 + CLOCK_TOLERANCE < now:
-        raise InputError(
-            f"These clicks go on to {to_time(1000 * now)}, which is in the future. "
-            "Check the log's times, and source.time_format."
-        )
-    if window and (began := max(began, period_start(window, log.clicks, now))) > latest:
-        raise InputError(
-            f"The run's clicks end at {to_time(1000 * latest)} and these at "
-            f"{to_time(1000 * now)}, so split.window={window} would keep none of the run's. "
-            "Check the log's times, or train a new run on it."
-        )
-    return began
 
 
 def _new_clicks(clicks: pl.DataFrame, vocabulary: Vocabulary) -> Clicks:

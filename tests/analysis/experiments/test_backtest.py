@@ -63,9 +63,11 @@ def test_scrambled_later_clicks_change_no_earlier_score_and_a_stopped_replay_res
     assert found["periods"][3] != result["periods"][3]
 
 
-def test_a_period_is_scored_as_evaluate_scores_it(news, news_run, cli, tmp_path):
-    news.write_parquet(log := tmp_path / "news.parquet")
-    words = ["--every", "1d", "--start", "2024-01-29", "--end", "29d", "--sample", 0]
+def test_a_period_is_scored_as_evaluate_scores_it_and_an_empty_one_is_skipped(
+    news, news_run, cli, tmp_path
+):
+    pl.concat([days(news, 0, 29), days(news, 30, 31)]).write_parquet(log := tmp_path / "n.parquet")
+    words = ["--every", "1d", "--start", "2024-01-29", "--end", "30.5d", "--sample", 0]
     words += [word for key, value in SMALL.items() for word in ("--set", f"{key}={value}")]
 
     printed = cli("backtest", log, "--out", tmp_path / "out", *words).stdout

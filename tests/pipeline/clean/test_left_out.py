@@ -102,11 +102,12 @@ def test_cold_samples_match_brute_force(clean, mixed, least, most, collapse):
     assert rows(result, "cold_samples") == expected
 
 
-def test_a_robot_is_in_neither_table(clean, mixed):
+def test_a_robot_is_listed_as_dropped_and_gives_no_sample(clean, mixed):
     robot = [("robot", f"r{n}", 1400) for n in range(200)]
     result = clean(mixed + robot, {"split": {"test": 0.25, "valid": 1 / 3}})
     assert result.dropped["robot"] == 200
-    assert "robot" not in {row[0] for row in rows(result, "dropped") + rows(result, "cold_samples")}
+    assert sum(row[0] == "robot" for row in rows(result, "dropped")) == 200
+    assert "robot" not in {row[0] for row in rows(result, "cold_samples")}
 
 
 def test_the_tables_that_apply_to_a_log_are_written_even_if_empty(clean, write_log):

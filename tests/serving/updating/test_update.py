@@ -68,6 +68,14 @@ def test_clicks_that_the_run_has_read_change_nothing(news, updated, tmp_path):
     assert again.summary["skipped"] == {"already_read": len(days(news, 0, 36))}
 
 
+def test_an_export_with_only_a_header_changes_nothing(news, news_run, live, cli, tmp_path):
+    news.clear().write_csv(tmp_path / "empty.csv")
+
+    result = cli("update", live, tmp_path / "empty.csv", "--hold-out", "1h")
+
+    assert (result.exit_code, files_of(live)) == (0, files_of(news_run))
+
+
 def test_files_that_overlap_or_come_twice_give_the_run_of_one_clean_file(
     news, news_run, updated, tmp_path
 ):
@@ -95,6 +103,33 @@ def test_a_session_continues_across_updates_even_from_a_single_click(live):
         gsla4rec.update(live, clicks(row))
 
     assert history_of(live)["s"] == sessions_of(clicks(*rows))["s"]
+
+
+def test_an_order_column_goes_ahead_of_time_in_a_session_that_comes_again(live):
+    log = clicks(("s", "a", 3), ("s", "b", 1), ("s", "c", 1)).with_row_index("step")
+
+    gsla4rec.update(live, log[1:], order="step")
+    gsla4rec.update(live, log.reverse(), order="step")
+    gsla4rec.update(live, clicks(("s", "d", 9)))
+
+    assert [item for item, _ in history_of(live)["s"]] == ["a", "b", "c", "d"]
+
+
+def test_a_dropped_repeat_and_a_dropped_robot_stay_out(news, tmp_path):
+    robot = clicks(*(("robot", f"r{n}", n / 100 - 40_000) for n in range(3000)))
+    settings = SMALL | {"clean.collapse_repeats": True, "split.test": 0, "model.rescorer": False}
+    data = gsla4rec.prepare(pl.concat([days(news, 0, 9), robot]), out=tmp_path, settings=settings)
+    run, rows = (
+        gsla4rec.train(data, tmp_path / "run"),
+        [("s", "a", 0), ("s", "a", 5), ("s", "b", 5)],
+    )
+
+    gsla4rec.update(run, pl.concat([robot.tail(30), clicks(*rows)]))
+    gsla4rec.update(run, clicks(("s", "c", 9)))
+
+    assert [item for item, _ in history_of(run)["s"]] == ["a", "b", "c"]
+    assert "robot" not in history_of(run)
+    assert gsla4rec.update(run, clicks(*rows)).summary["skipped"] == {"already_read": 3}
 
 
 def test_sessions_that_pauses_end_continue_and_part_as_in_one_log(news, tmp_path):
@@ -143,6 +178,16 @@ def test_the_end_of_a_log_can_be_held_out_to_score_on(news, live):
     assert gsla4rec.evaluate(live, on=log)["samples"] == len(
         days(log.filter(~pl.col("session").is_first_distinct()), 30, 31)
     )
+
+
+def test_a_share_is_held_out_of_the_new_clicks_even_if_all_have_one_time(news, live):
+    dated = days(news, 28, 29).with_columns(time=day(28)).unique(maintain_order=True)
+
+    skipped = gsla4rec.update(live, pl.concat([dated, days(news, 20, 22)]), hold_out=0.25).summary[
+        "skipped"
+    ]
+
+    assert skipped["held_out"] == pytest.approx(len(dated) / 4, abs=1)
 
 
 @pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
