@@ -29,7 +29,7 @@ from gsla4rec.training.rescorer_fit import FEWEST_SAMPLES, Fitted, continue_resc
 from gsla4rec.training.rescorer_samples import MOST_SAMPLES, Replay, RescorerBatch, make_batches
 
 ALL_UP_TO, SHARE_BEYOND = 1536, 0.1  # of the new samples, those that the re-scorer is fitted on
-OBSERVED_SHARE, OBSERVED_RUN = 0.4, 64  # as many again, in runs, with the counts of their moment
+OBSERVED_SHARE, OBSERVED_RUN = 0.6, 64  # as many again, in runs, with the counts of their moment
 FEWEST_STEPS, SMALLEST_BATCH = 24, 128
 EARLIER_SHARE = 0.5  # samples from the history for each new one, so that it is not forgotten
 
