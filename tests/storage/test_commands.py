@@ -67,6 +67,22 @@ def test_compare(cli, stored_run, local_run):
     assert (first["name"], first["metrics"]) == (stored_run, second["metrics"])
 
 
+def test_update_promote_rollback_and_prune(bucket, stored_run, local_run, shop_log, tmp_path):
+    def files(run):
+        return gsla4rec.Run.load(run).record["files"]
+
+    for run, out in (stored_run, bucket / "new"), (local_run, tmp_path / "new"):
+        gsla4rec.update(run, shop_log, out=out, hold_out=0.5, threads=1)
+    for run in stored_run, bucket / "new":
+        assert gsla4rec.promote(run, bucket / "live", on=shop_log)["promoted"]
+
+    assert files(bucket / "live") == files(tmp_path / "new") != files(stored_run)
+    assert files(gsla4rec.rollback(bucket / "live")) == files(stored_run)
+    gsla4rec.update(bucket / "new", shop_log, out=bucket / "newer")
+    assert gsla4rec.prune(bucket, keep=1)["runs"] == 1
+    assert not (bucket / "new").files()
+
+
 def test_recommendations_are_written_and_never_read_as_a_log(
     cli, bucket, stored_run, local_run, shop_log, tmp_path
 ):

@@ -42,7 +42,7 @@ def backtest_page(title: str, result: Row) -> Page:
 
 
 def _over_time(result: Row, measure: str) -> Card:
-    baselines = {n: own["metrics"][measure] for n, own in result["baselines"].items()}
+    baselines = {n: own["metrics"]["NDCG@20"] for n, own in result["baselines"].items()}
     baselines.pop("network alone", None)
     best = sorted(baselines, key=baselines.__getitem__, reverse=True)[:BASELINES_DRAWN]
     rows = [
@@ -54,5 +54,5 @@ def _over_time(result: Row, measure: str) -> Card:
     chart = plot(px.line, rows, "period", measure, 320, color="name", render_mode="svg")
     chart.update_traces(mode="lines+markers", marker_size=3, line_width=1.5)
     test = result["against_best_baseline"][measure]
-    caption = f"Against {test['baseline']}, the model lost {test['periods_lost']:,} periods."
+    caption = f"Periods in which '{test['baseline']}' beat the model: {test['periods_lost']:,}."
     return Card(f"{measure} over time", chart, caption, wide=True)
