@@ -4,15 +4,18 @@ import json
 import subprocess
 import sys
 import threading
+import time
 import tracemalloc
 from contextlib import contextmanager
 from functools import partial
 from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+import dask
 import pytest
 
 import gsla4rec
 from gsla4rec import InputError
+from gsla4rec.pipeline.runner.store import open_store
 from gsla4rec.storage import ranges
 from gsla4rec.storage.urls import Url
 from tests.helpers import checksums
@@ -123,6 +126,17 @@ def test_a_scheduler_that_dies_is_reported_and_threads_resume(
 
     assert job.returncode == 1 and "Error: The Dask scheduler at" in said, said
     assert checksums(gsla4rec.prepare(stored_logs, out=url)) == checksums(on_threads)
+
+
+def test_a_scheduler_that_dies_between_stages_is_reported_too(cluster, tmp_path):
+    with (
+        dask.config.set({"distributed.comm.timeouts.connect": "3s"}),
+        pytest.raises(ConnectionError, match="is gone"),
+        open_store(tmp_path, executor=cluster.address) as store,
+    ):
+        cluster.stop()
+        time.sleep(1)  # the client is then trying to reconnect
+        store.pool.map(max, [1, 2])
 
 
 def test_a_cached_job_downloads_nothing(on_s3, stored_logs, downloads):

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -32,6 +32,7 @@ class Pool:
     share: Callable[[int], Resources]  # of each task, when so many are waiting
     scratch_name: str  # of the job's folder, which each machine has one of
     is_elsewhere: bool = False  # tasks may run on machines that cannot see this one's files
+    is_alive: Callable[[], bool] = lambda: True
 
     def map(self, function: Job, jobs: Sequence[Any], title: str = "") -> list[Any]:
         """`function(job, its resources)` for each job. A `title` shows a progress bar."""
@@ -41,12 +42,20 @@ class Pool:
         futures = [self.executor.submit(call) for call in calls]
         try:  # in order, for the same fault each time
             for future in track(futures, title, len(futures)) if title else futures:
-                if isinstance(fault := future.result(), InputError):
+                if isinstance(fault := self._result(future), InputError):
                     raise fault
         finally:
             for future in futures:
                 future.cancel()
         return [future.result() for future in futures]
+
+    def _result(self, future: Future) -> Any:
+        """Dask never settles a future that was submitted as its scheduler died."""
+        while not future.done():
+            if not self.is_alive():
+                raise CancelledError
+            wait([future], timeout=1)
+        return future.result()
 
 
 def _call(function: Job, job: Any, resources: Resources, scratch_name: str) -> Any:
@@ -129,7 +138,7 @@ def _dask(name: str, resources: Resources, job: Path) -> Iterator[Pool]:
             raise InputError(f"No Dask scheduler answers at {name}: {error}") from None
         try:
             executor = client.get_executor(pure=False)
-            yield Pool(executor, share, job.name, is_elsewhere=name != "dask")
+            yield Pool(executor, share, job.name, name != "dask", lambda: client.status != "closed")
         except KilledWorker as error:
             raise OSError(
                 f"A task's worker died {error.allowed_failures + 1} times, perhaps out of memory. "
