@@ -8,7 +8,7 @@ import pytest
 
 import gsla4rec
 from gsla4rec.pipeline.ingest.demo import synthetic_clicks
-from tests.trained import QUICK
+from tests.trained import QUICK, short_fit
 
 TRAINED_DAYS = 28
 SMALL = QUICK | {"prefixes.max_length": 8, "evidence.candidates": 8, "split.valid": 0.25}
@@ -48,7 +48,8 @@ def news_run(news, tmp_path_factory):
     """Shared by many tests: use `live` to change it."""
     settings = SMALL | {"split.test": day(TRAINED_DAYS)}
     data = gsla4rec.prepare(news, out=tmp_path_factory.mktemp("news"), settings=settings)
-    run = gsla4rec.train(data, data.root / "run", device="cpu")
+    with short_fit():
+        run = gsla4rec.train(data, data.root / "run", device="cpu")
     assert run.record["training"]["rescorer_samples"]
     return run
 

@@ -1,11 +1,19 @@
 """Fixtures for a small trained model."""
 
+from unittest import mock
+
 import pytest
 
 import gsla4rec
 from gsla4rec.pipeline.ingest.demo import synthetic_clicks
+from gsla4rec.training import rescorer_fit
 
 QUICK = {"model.dim": 16, "train.epochs": 2, "train.batch_size": 256}
+
+
+def short_fit():
+    """A fraction of the re-scorer's usual steps, which take most of a small training's time."""
+    return mock.patch.multiple(rescorer_fit, CROSS_FITTED_EPOCHS=1, FEWEST_STEPS=0)
 
 
 @pytest.fixture(scope="session")

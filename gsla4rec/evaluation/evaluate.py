@@ -98,7 +98,7 @@ def _defeats(report: dict[str, Any]) -> Iterator[str]:
             yield (
                 f"The baseline '{test['baseline']}' beats the model in {measure}: "
                 f"{ours - test['difference']:.2f} against {ours:.2f} (p = {test['p_value']:.4f})."
-                + " Take in newer clicks with `gsla4rec update`."
+                + " `gsla4rec update` gives a run newer clicks."
                 * is_fresher
             )
 

@@ -7,6 +7,7 @@ import gsla4rec
 from gsla4rec.tables.artifacts import FORMAT_VERSION
 from gsla4rec.training import run
 from tests.formats.make import observe
+from tests.trained import short_fit
 
 STORED = sorted(path.parent for path in Path(__file__).parent.glob("*/expected.json"))
 
@@ -31,6 +32,7 @@ def test_a_released_folder_and_run_give_what_they_gave(folder):
 
 
 @pytest.mark.parametrize("folder", STORED, ids=lambda folder: folder.name)
+@short_fit()
 def test_a_released_folder_can_be_inspected_and_trained_on(folder, cli, tmp_path):
     session = gsla4rec.load(folder).sql("SELECT max(session) FROM sessions").item()
 

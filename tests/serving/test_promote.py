@@ -12,6 +12,7 @@ import pytest
 import gsla4rec
 from gsla4rec import InputError
 from tests.news import SMALL, day, days, history_of
+from tests.trained import short_fit
 
 NIGHTLY = Path(__file__).parents[2] / "docs" / "nightly.md"
 
@@ -88,6 +89,7 @@ def test_prune_orders_undated_runs_by_their_files_times(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["run10"]
 
 
+@short_fit()
 def test_the_nightly_script_runs_as_printed_through_a_broken_export(news, tmp_path):
     page = NIGHTLY.read_text()
     (catalog,), (script,) = (

@@ -8,6 +8,7 @@ import gsla4rec
 from gsla4rec import InputError
 from gsla4rec.serving.backtesting import replay
 from tests.news import SMALL, day, days
+from tests.trained import short_fit
 
 PLAN = {"every": "2d", "start": day(28), "end": day(36), "refresh": "4d", "observe": True}
 PLAN |= {"sample": 40, "settings": SMALL}
@@ -15,7 +16,8 @@ PLAN |= {"sample": 40, "settings": SMALL}
 
 @pytest.fixture(scope="module")
 def result(news, tmp_path_factory):
-    return gsla4rec.backtest(news, out=tmp_path_factory.mktemp("backtest"), **PLAN)
+    with short_fit():
+        return gsla4rec.backtest(news, out=tmp_path_factory.mktemp("backtest"), **PLAN)
 
 
 def test_each_period_is_scored_beside_the_baselines_and_drawn(news, result):
@@ -40,6 +42,7 @@ def test_a_run_that_is_refreshed_less_often_differs_only_while_it_is_staler(resu
     assert result["variants"]["model, observing"]["metrics"] != result["metrics"]
 
 
+@short_fit()
 def test_scrambled_later_clicks_change_no_earlier_score_and_a_stopped_replay_resumes(
     news, result, tmp_path
 ):
@@ -63,6 +66,7 @@ def test_scrambled_later_clicks_change_no_earlier_score_and_a_stopped_replay_res
     assert found["periods"][3] != result["periods"][3]
 
 
+@short_fit()
 def test_a_period_is_scored_as_evaluate_scores_it_and_an_empty_one_is_skipped(
     news, news_run, cli, tmp_path
 ):

@@ -104,7 +104,7 @@ def test_no_script_fails_and_nothing_is_fetched(browser):
 def test_every_chart_is_drawn(page, drawn):
     cards = [card for section in page.sections for card in section.cards]
     charts = [card.title for card in cards if not isinstance(card.body, list)]
-    assert len(charts) == 14
+    assert len(charts) == 16
     assert [title for title in charts if not drawn.classes[title] & {"point", "js-line"}] == []
 
 

@@ -115,8 +115,11 @@ def test_past_a_limit_evenly_spread_samples_get_the_evidence_they_always_had(tmp
         SELECT session, 1 AS length, item, 1 AS rank FROM sessions, items
         WHERE split = 'test' AND item_id = 1""")
     report = evaluate(guess, data=data)
-    assert report["samples"] == 2048
-    assert f"2,048 of the {data.manifest['splits']['test']['samples']:,}" in report["notes"][-1]
+    assert report["known_items"]["samples"] == 2048
+    known = data.manifest["splits"]["test"]["samples"]
+    total = known + len(data.sql("FROM cold_samples WHERE split = 'test'"))
+    assert report["samples"] / total == pytest.approx(2048 / known, abs=0.02)
+    assert f"{report['samples']:,} of the {total:,}" in " ".join(report["notes"])
 
 
 def test_long_prefixes_are_shuffled_in_runs_that_compress(tmp_path):
