@@ -59,9 +59,11 @@ def _held_out(measures: Measures) -> Iterator[Finding]:
             "Training cannot choose an epoch or fit a re-scorer.",
         )
     if (unseen := measures.manifest["unseen_test_share"]) >= MANY_UNSEEN:
+        are_counted = "cold_samples" in measures.manifest["tables"]
+        effect = "count as misses" if are_counted else "are left out, so live accuracy is lower"
         yield Finding(
             f"{unseen:.0%} of the test clicks are on items never seen before.",
-            "They are left out, so live accuracy is lower than measured. Retrain often.",
+            f"They {effect}. Run `gsla4rec update` often.",
         )
 
 

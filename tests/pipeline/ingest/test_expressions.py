@@ -148,14 +148,16 @@ ROW = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=200, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(derandomize=True, max_examples=200, deadline=None, suppress_health_check=[*HealthCheck])
 @given(
     rows=st.lists(ROW, min_size=1, max_size=6).filter(lambda rows: any(row["b"] for row in rows)),
     sql=st.builds(str.format, st.just("({}) <> ({})"), COMPARISONS, OTHERS) | NUMBERS,
 )
 def test_an_expression_means_on_text_what_it_means_on_typed_columns(rows, sql):
     typed = pa.Table.from_pylist(rows)
-    texts = pa.table({name: typed[name].cast(pa.string()) for name in typed.column_names})
+    spelled = {name: typed[name].cast(pa.string()) for name in typed.column_names}
+    # Arrow writes 9.0 as 9, and no reader could tell a column of those from integers.
+    texts = pa.table(spelled | {"x": [str(row["x"]) for row in rows]})
     columns = [Column((name,), pa.string()) for name in texts.column_names]
     try:
         expected = select(f"SELECT ({sql})::DOUBLE::TEXT FROM batch", typed)[0].to_pylist()
