@@ -1,7 +1,8 @@
 """Where the log is, and how to read it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from gsla4rec.settings.section import Duration, Section, Share
 
@@ -51,3 +52,9 @@ class Source(Section):
     padding: tuple[str | int, ...] | None = None
     max_rejected: Share = 0.05
     download: str | None = None  # where to get the files, shown when one is absent
+
+
+def session_gap(gap: str | None, columns: Mapping[str, Any]) -> str | None:
+    """The pause that ends a session: `gap`, or the default for a log with users and no sessions."""
+    is_by_user = columns.get("user") and not columns.get("session")
+    return gap or (DEFAULT_GAP if is_by_user else None)

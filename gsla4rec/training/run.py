@@ -16,7 +16,7 @@ from gsla4rec.model.rescorer import Rescorer
 from gsla4rec.ranking.ranker import Ranker
 from gsla4rec.settings import Settings
 from gsla4rec.settings.section import to_timedelta
-from gsla4rec.settings.source import DEFAULT_GAP
+from gsla4rec.settings.source import session_gap
 from gsla4rec.storage.requests import map_requests
 from gsla4rec.storage.stored import StoredFile
 from gsla4rec.storage.urls import Location, locate, locate_from
@@ -66,8 +66,7 @@ class Run:
     def gap(self) -> timedelta | None:
         """The pause at which its sessions were cut, if they were."""
         source = self.clicks["source"]
-        is_by_user = source.get("user") and not source.get("session")
-        gap = source.get("gap") or (DEFAULT_GAP if is_by_user else None)
+        gap = session_gap(source.get("gap"), source)
         return to_timedelta(gap) if gap else None
 
     def stored(self, role: str) -> list[RunFile]:

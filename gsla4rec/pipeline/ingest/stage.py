@@ -15,7 +15,7 @@ from gsla4rec.pipeline.ingest.time_checks import are_coarse, check_direction, fa
 from gsla4rec.pipeline.ingest.time_formats import MONTH_FIRST, check_time_format, settle_day_order
 from gsla4rec.pipeline.runner.markers import Output
 from gsla4rec.pipeline.runner.store import Stage, Store, parts_of
-from gsla4rec.settings.source import DEFAULT_GAP, PATH_KEYS, Source
+from gsla4rec.settings.source import PATH_KEYS, Source, session_gap
 from gsla4rec.tables.artifacts import Part
 
 _TASKS = "gsla4rec.pipeline.ingest.convert"
@@ -83,8 +83,7 @@ def _read(store: Store, source: Source, inputs: list[Input], may_overlap: bool) 
         by_split = {split: parts[::-1] for split, parts in by_split.items()}
     if source.gap and "time" not in chosen:
         raise InputError("--gap cuts sessions at pauses, but the log has no time. Try --time.")
-    is_by_user = "user" in chosen and "session" not in chosen
-    if gap := source.gap or (DEFAULT_GAP if is_by_user else None):
+    if gap := session_gap(source.gap, chosen):
         by_split = {s: _cut_sessions(store, parts, gap, s) for s, parts in by_split.items()}
     kept_columns = tuple(total["kept_columns"])
     columns = ("session", "item", "time", *({"order"} & chosen.keys()), *kept_columns)

@@ -29,7 +29,8 @@ class Timeline:
         self.log, times = log, log.clicks.select(TIME).to_numpy()[:, 0]
         self._order = times.argsort(kind="stable")
         self._times = times[self._order]
-        self._offsets = offsets_of(log.clicks["session"].rle().struct.field("len").to_numpy())
+        lengths = log.clicks["session"].rle().struct.field("len").to_numpy()
+        self._sessions = Ragged(offsets_of(lengths), np.arange(len(times)))  # of rows
 
     def periods(self, every: int, start: float | str, end: float | str) -> list[Period]:
         """Those to score. Without an `end`, the last takes in every stray click after it."""
@@ -62,9 +63,8 @@ class Timeline:
 
     def sessions_during(self, period: Period) -> pl.DataFrame:
         """The sessions with a click in `period`, whole."""
-        sessions = np.unique(self._offsets.searchsorted(self._rows(period), "right")) - 1
-        rows = Ragged(self._offsets, np.arange(self._offsets[-1])).take(sessions).values
-        return self.log.clicks[rows]
+        sessions = np.unique(self._sessions.offsets.searchsorted(self._rows(period), "right")) - 1
+        return self.log.clicks[self._sessions.take(sessions).values]
 
     def _rows(self, period: Period) -> np.ndarray:
         return self._order[slice(*self._times.searchsorted(period))]
